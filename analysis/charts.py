@@ -26,7 +26,9 @@ class Series:
     y: Sequence[float]
     y_spread: Sequence[float] | None = None
     x_spread: Sequence[float] | None = None
-    style: Literal["points", "line", "steps", "faint"] = "points"
+    style: Literal["points", "dots", "line", "steps", "faint"] = "points"
+    onward: tuple[float, float, float] | None = None
+    """An extrapolated x, y and spread, reached by a dotted line and drawn hollow."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,14 @@ def _draw_series(axes: Axes, series: Series, colour: str, marker: str) -> None:
         look = marker + "-" * (len(x) > 1)
         spreads = series.y_spread, series.x_spread
         axes.errorbar(x, y, *spreads, fmt=look, color=colour, label=label, ms=3.5, lw=1, capsize=2)
+        if series.onward:
+            far_x, far_y, far_spread = series.onward
+            axes.plot([x[-1], far_x], [y[-1], far_y], ":", color=colour, lw=1)
+            hollow: dict[str, Any] = {"mfc": "white", "ms": 3.5, "lw": 1, "capsize": 2}
+            axes.errorbar(far_x, far_y, far_spread, fmt=marker, color=colour, **hollow)
+        return
+    if series.style == "dots":
+        axes.plot(x, y, marker, color=colour, label=label, ms=2)
         return
     steps = "steps-post" if series.style == "steps" else "default"
     axes.plot(x, y, color=colour, linewidth=1.3, label=label, drawstyle=steps)

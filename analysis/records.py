@@ -174,3 +174,6 @@ class Archive(Protocol):
 
     def scores(self, seed: TrialRecord) -> Scores | None:
         """None if the file is gone."""
+
+    def gallery(self, sweep: SweepRecord) -> Scores | None:
+        """The `rows` and `pixels` of a few of its test images, if a study has stored them."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from search_spaces.annotation import RECIPE, SHORT_RECIPE
 from search_spaces.settings import Value
 
 _SHARED: dict[str, Value] = {
@@ -22,13 +23,16 @@ class Preset:
     summary: str
     settings: Mapping[str, Value]
     pretrained: str = "a1_in1k"
-    """The weights of any backbone that has pretrained ones."""
+    """The weights of any backbone that has several."""
     frozen: bool = False
     """Train heads alone, on cached features."""
     by_dataset: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
+    for_annotation: Mapping[str, Value] = field(default_factory=lambda: SHORT_RECIPE)
+    """What the annotation-cost paper's methods change."""
 
-    def defaults(self, dataset: str) -> dict[str, Value]:
-        return {**_SHARED, **self.settings, **self.by_dataset.get(dataset, {})}
+    def defaults(self, dataset: str, annotation: bool = False) -> dict[str, Value]:
+        changes = self.for_annotation if annotation else self.by_dataset.get(dataset, {})
+        return {**_SHARED, **self.settings, **changes}
 
 
 PRESETS = {
@@ -36,15 +40,17 @@ PRESETS = {
     for preset in (
         Preset(
             "paper",
-            "the cardinality paper's recipe: ResNet-50 at 448, fine-tuned",
+            "the recipe of the method's paper: ResNet-50 at 448, fine-tuned",
             {"backbone": "resnet50", "resolution": 448, "lr": 1e-5},
             pretrained="imagenet1k_v1",
             by_dataset={"voc": {"batch_size": 8}, "cub": {"batch_size": 8, "lr": 5e-5}},
+            for_annotation=RECIPE,
         ),
         Preset(
             "small",
             "ResNet-18 at 128, fine-tuned",
             {"backbone": "resnet18", "resolution": 128, "lr": 1e-3},
+            for_annotation={**SHORT_RECIPE, "augmentation": "strong"},
         ),
         Preset(
             "probe",

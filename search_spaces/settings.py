@@ -79,9 +79,15 @@ def assignments(values: Mapping[str, Value]) -> str:
     return " ".join(f"{key}={format_value(value)}" for key, value in values.items()) or "defaults"
 
 
+_BACKBONES = (
+    *("resnet50", "resnet18", "resnet50_mldecoder", "vit", "vit_clip", "dinov2_small"),
+    *("tiny", "tiny_mldecoder", "tiny_vit"),
+)
+SINGLE_POSITIVE = ("random", "lpa-1", "lpa-2", "lpa-3")
+
 TRAINING = (
-    Setting("backbone", str, "network", choices=("resnet50", "resnet18", "tiny")),
-    Setting("weights", str, "initial weights: imagenet1k_v1, a1_in1k, random, or a file"),
+    Setting("backbone", str, "network", choices=_BACKBONES),
+    Setting("weights", str, "initial weights: a name such as a1_in1k, random, or a file"),
     Setting("resolution", int, "side of the square input, in pixels", at_least=16, at_most=2048),
     Setting("epochs", int, "epochs of a trial, warm-up included", at_least=1, at_most=10_000),
     Setting("lr", float, "Adam's learning rate", above=0),
@@ -89,11 +95,28 @@ TRAINING = (
     Setting("precision", str, "the backbone's arithmetic", choices=("auto", "bf16", "fp32")),
     Setting("subsample", float, "share of train and val images kept", above=0, at_most=1),
     Setting("cache_gb", float, "largest raw image cache; past it, JPEGs", at_least=0),
+    Setting("weight_decay", float, "above 0, Adam becomes AdamW", at_least=0),
+    Setting("schedule", str, "of the learning rate", choices=("constant", "one-cycle")),
+    Setting("augmentation", str, "strong adds RandAugment and Cutout", choices=("flip", "strong")),
+    Setting("ema", float, "decay of the averaged model", at_least=0, at_most=0.99999, word="auto"),
+    Setting(
+        "epoch_size",
+        str,
+        "all repeats the labelled images to the size of the train split",
+        choices=("labelled", "all"),
+    ),
 )
 
 SUPERVISION = (
-    Setting("labels", str, "what training sees", choices=("full", "random", "given")),
+    Setting(
+        "labels", str, "what training sees", choices=("full", *SINGLE_POSITIVE, "ipa", "given")
+    ),
     Setting("positives", int, "observed positives an image, under labels=random", at_least=1),
+    Setting("fraction", float, "share of images labelled, under labels=ipa", above=0, at_most=1),
+    Setting(
+        "noise", float, "share of labels that are wrong", at_least=0, at_most=0.5, word="paper"
+    ),
+    Setting("bought", int, "train and val images that get any label", at_least=5),
     Setting("validation", str, "labels that select the winner", choices=("full", "single")),
 )
 
@@ -107,5 +130,8 @@ SHARED = {setting.name: setting for setting in (*TRAINING, *SUPERVISION, *CARDIN
 """What every method accepts."""
 
 WARMUP_EPOCHS = Setting(
-    "warmup_epochs", int, "e_w (default: the warm-up's best epoch; T_w under APL)", at_least=1
+    "warmup_epochs",
+    int,
+    "e_w (default: the warm-up's best epoch; set under APL and PL)",
+    at_least=1,
 )

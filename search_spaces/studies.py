@@ -1,4 +1,4 @@
-"""The experiments of Gharib, Murena and Klami (2025), each as the sweeps that it needs."""
+"""The built-in studies, and the sweeps of those of Gharib, Murena and Klami (2025)."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from search_spaces.settings import Value
 
-PAPER = "cardinality_paper"
-SUMMARIES = {
+_OF_CARDINALITY = {
     "comparison": "every method of the paper's Table 1, with its chosen parameters",
     "single_validation": "selection on single-positive validation, beside full",
     "outputs": "the outputs of an, em and cs on unobserved labels",
@@ -16,9 +15,21 @@ SUMMARIES = {
     "sample_size": "mAP against the number of images whose labels were counted",
     "k_max": "cs with 0.5 to 2.5 times the true k_max",
     "m": "cs_ic with other windows M",
-    PAPER: "all of the above",
 }
-PARTS = tuple(name for name in SUMMARIES if name != PAPER)
+_OF_ANNOTATION = {
+    "annotation_cost": "one label on every image against all labels on some, at equal cost",
+    "annotation_baselines": "ipa_pl against the best single-positive methods",
+    "annotation_noise": "the same question with the mistakes that people make",
+    "cooccurrence": "how well each kind of labels teaches which classes come together",
+}
+SUMMARIES = {
+    **_OF_CARDINALITY,
+    "cardinality_paper": "the eight above",
+    **_OF_ANNOTATION,
+    "annotation_paper": "the four above",
+}
+PAPERS = {"cardinality_paper": tuple(_OF_CARDINALITY), "annotation_paper": tuple(_OF_ANNOTATION)}
+PARTS = (*_OF_CARDINALITY, *_OF_ANNOTATION)
 TABLE_1 = ("full", "an", "role", "em_apl", "ll_r_boostlu", "gr", "cs", "cs_cd", "cs_ic")
 ON_FEATURES = {"ll_r_boostlu": "ll_r"}
 """What stands in for a method that needs a spatial map."""

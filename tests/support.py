@@ -14,7 +14,6 @@ from PIL import Image
 
 from trainables.data.voc import CLASSES
 from trainables.methods.interface import Batch
-from trainables.training.jobs import Setup
 from tuner._driver.preparation import Preparation
 from tuner._driver.progress import Progress
 from tuner._driver.scheduler import Lane, Scheduler
@@ -53,7 +52,7 @@ def setups_of(workspace, method, **request):
         material = trial.material
         bench = sweep.bench
         inputs = Preparation(bench.workspace, bench.resources, Progress()).inputs_for(material)
-    return [(Setup(material.recipe, inputs, p.loss, p.assumed), p) for p in trial.phases]
+    return [(trial.setup(phase, inputs), phase) for phase in trial.phases]
 
 
 def scheduler_of(sweep):

@@ -6,10 +6,16 @@ Each rule takes validation scores `[N, C]` and gives thresholds `[C]`; a score a
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import expit
 
 _POSITIVES_FOR_OWN_THRESHOLD = 10
 _Merit = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 """From true positives, predicted positives and all positives."""
+
+
+def probabilities(logits: np.ndarray) -> np.ndarray:
+    # In float32, logits past 17 would all tie at 1.
+    return np.asarray(expit(logits.astype(np.float64)))
 
 
 def by_f1(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
 """Staged hyperparameter search for multi-label classifiers trained from partial labels."""
 
 from search_spaces.errors import UserError
-from tuner._api import export, load_mlflow_model, predict, report, study, sweep, train
+from tuner._api import export, load_mlflow_model, plan, predict, report, study, sweep, train
 from tuner._results import (
     ExportResult,
+    PlanResult,
     ReportResult,
     StudyResult,
     SweepResult,
@@ -13,6 +14,7 @@ from tuner._results import (
 
 __all__ = [
     "ExportResult",
+    "PlanResult",
     "ReportResult",
     "StudyResult",
     "SweepResult",
@@ -20,6 +22,7 @@ __all__ = [
     "TrainingError",
     "UserError",
     "export",
+    "plan",
     "predict",
     "report",
     "study",

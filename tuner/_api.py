@@ -6,9 +6,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainables.files import check_writable
+from tuner._budget.request import BudgetRequest
 from tuner._driver.progress import Progress, open_progress
 from tuner._request import Request
-from tuner._results import ExportResult, ReportResult, StudyResult, SweepResult, TrainResult
+from tuner._results import (
+    ExportResult,
+    PlanResult,
+    ReportResult,
+    StudyResult,
+    SweepResult,
+    TrainResult,
+)
 from tuner._studies.request import StudyRequest
 from tuner._wording import typed
 
@@ -125,6 +133,42 @@ def study(
     names, chosen = (tuple(dict.fromkeys(map(str, _as_tuple(x)))) for x in (datasets, methods))
     folders = {dataset: Path(folder) for dataset, folder in (data or {}).items()}
     return run_study(StudyRequest(str(name), names, folders, chosen, seeds, flags), quiet)
+
+
+def plan(
+    dataset: str,
+    budget: float,
+    *,
+    data: str | Path | None = None,
+    seconds: Mapping[str, float] | None = None,
+    annotations: str | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, object] | None = None,
+    seeds: int = 3,
+    out: str | Path | None = None,
+    gpus_per_trial: float | None = None,
+    tracking_uri: str | None = None,
+    workspace: str | Path | None = None,
+    quiet: bool = False,
+) -> PlanResult:
+    """Simulate each way to spend `budget` hours of labelling, on a fully labelled pilot."""
+    flags = Request(
+        "sweep",
+        dataset,
+        "",
+        data=_as_path(data),
+        preset=preset,
+        settings=settings or {},
+        seeds=seeds,
+        gpus_per_trial=gpus_per_trial,
+        tracking_uri=tracking_uri,
+        workspace=_as_path(workspace),
+    )
+    request = BudgetRequest(budget, seconds or {}, annotations, _as_path(out), flags)
+    from tuner._budget.run import run_budget
+
+    with _resumable(request.words(), quiet) as progress:
+        return run_budget(request, progress)
 
 
 def report(

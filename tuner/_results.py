@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,11 @@ class SeedScores:
     mean: float
     std: float
     seeds: tuple[float, ...]
+
+    @classmethod
+    def _of(cls, scores: Sequence[float]) -> SeedScores:
+        spread = statistics.stdev(scores) if len(scores) > 1 else 0.0
+        return cls(statistics.mean(scores), spread, tuple(scores))
 
 
 @dataclass(frozen=True)
@@ -152,3 +158,43 @@ class ReportResult:
     files: tuple[str, ...]
     findings: tuple[str, ...]
     warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LabellingTime:
+    seconds: float
+    source: str
+
+
+@dataclass(frozen=True)
+class StrategyResult:
+    name: str
+    images: int
+    test_map: SeedScores
+    extrapolated: bool
+    points: tuple[Mapping[str, Any], ...]
+
+
+@dataclass(frozen=True)
+class PlanResult:
+    dataset: str
+    budget_hours: float
+    recommended: str | None
+    leaders: tuple[str, ...]
+    advice: str
+    seconds: Mapping[str, LabellingTime]
+    strategies: tuple[StrategyResult, ...]
+    files: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each simulated strategy, budget and seed."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {"strategy": strategy.name, "hours": point["hours"], "images": point["images"]}
+            | {"seed": seed, "method": point["methods"][seed], "test_map": score}
+            for strategy in self.strategies
+            for point in strategy.points
+            for seed, score in enumerate(point["test_map"]["seeds"])
+        )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from analysis.document import Block, Cell, Command, Plot, Section, Table
 from analysis.records import Archive, ArmRecord, StudyRecord, SweepRecord
-from analysis.report import ablations
+from analysis.report import ablations, annotation
 from analysis.report.audit import (
     Finding,
     audit_comparison,
@@ -15,6 +15,7 @@ from analysis.report.audit import (
 )
 from analysis.report.cells import score_cell
 from analysis.report.comparison import comparison_tables, single_validation_table
+from analysis.report.cooccurrence import cooccurrence_blocks
 from analysis.report.datasets import dataset_blocks
 from analysis.report.gaps import gap_tables, gaps_of
 from analysis.report.outputs import estimator_blocks, output_blocks
@@ -32,6 +33,10 @@ _STUDIES = {
     "sample_size": ("Sample size", ablations.sample_size),
     "k_max": ("A wrong k_max", ablations.k_max),
     "m": ("The window M", ablations.window),
+    "annotation_cost": ("Labels at equal cost", annotation.equal_cost),
+    "annotation_baselines": ("Single-positive baselines at equal cost", annotation.baselines),
+    "annotation_noise": ("Labels with mistakes", annotation.noise),
+    "cooccurrence": ("Co-occurrence", cooccurrence_blocks),
 }
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from trainables.models.backbones import BACKBONES
 from trainables.models.loading import frozen_backbone
 from trainables.models.networks import Encoder, pool
 from trainables.training.batches import choose_device
@@ -20,7 +21,11 @@ def extract_features(
     """uint8 `[n, H, W, 3]` -> float32 `[n, D]`, chunk by chunk."""
     backbone = frozen_backbone(recipe.backbone, weights)
     device = choose_device(gpu)
-    encoder = Encoder(backbone, recipe.precision).to(device).eval()
+    encoder = (
+        Encoder(backbone, recipe.precision, BACKBONES[recipe.backbone].normalisation)
+        .to(device)
+        .eval()
+    )
     for chunk in chunks:
         with torch.inference_mode():
             batches = torch.from_numpy(chunk).to(device).split(_BATCH)

@@ -40,6 +40,17 @@ class JpegStore:
         return np.stack([np.asarray(Image.open(io.BytesIO(file.tobytes()))) for file in files])
 
 
+class SomeRows:
+    def __init__(self, store: Store, rows: np.ndarray) -> None:
+        self.store, self._rows = store, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        return self.store[self._rows[rows]]
+
+
 def open_store(path: Path) -> Store:
     return JpegStore(path) if path.suffix == ".jpegs" else np.asarray(np.load(path, mmap_mode="r"))
 

@@ -42,7 +42,7 @@ class WeakNegative(EntryLoss):
         return softplus(logits) / max(logits.shape[-1] - 1, 1)
 
 
-FULL = Method("full", "all labels: the upper bound", AssumeNegative, needs_full_labels=True)
+FULL = Method("full", "all labels: the upper bound", AssumeNegative, labels="full")
 AN = Method("an", "unknown labels are taken as negative", AssumeNegative)
 AN_LS = Method("an_ls", "an, with label smoothing", SmoothedNegative)
 WAN = Method("wan", "an, with unknown labels weighted by 1/(C − 1)", WeakNegative)

@@ -1,6 +1,7 @@
 """The methods by name."""
 
 from trainables.methods.assume_negative import AN, AN_LS, FULL, WAN
+from trainables.methods.asymmetric import IPA_ASL, IPA_PL, LPA_AN, LPA_PL, SUPERVISED
 from trainables.methods.cardinality_statistics import CS
 from trainables.methods.combinations import CS_APL, CS_ROLE, WITH_COUNT_TERM
 from trainables.methods.consistency import PLC
@@ -15,5 +16,6 @@ METHODS = {
     for method in (
         *(FULL, AN, AN_LS, WAN, EPR, ROLE, EM, EM_APL, LL_R, LL_CT, LL_CP, LL_R_BOOSTLU, GR, PLC),
         *(CS, CS_CD, CS_IC, CS_ORACLE, CS_APL, CS_ROLE, *WITH_COUNT_TERM),
+        *(LPA_AN, LPA_PL, IPA_ASL, IPA_PL, SUPERVISED),
     )
 }

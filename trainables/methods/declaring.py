@@ -39,6 +39,8 @@ def declare_method(
         first = before.space(dataset, preset).stages if before else ()
         return SearchSpace((*(replace(stage, warmup=True) for stage in first), *stages))
 
+    if before and before.annotation_recipe:
+        return Method(name, summary or "a plug-in", loss, space, before, 1, before.labels, True)
     return Method(name, summary or "a plug-in", loss, space, before)
 
 

@@ -102,6 +102,10 @@ class Loss(ABC):
         """Each trial's value, as `[T, 1, 1]`, which multiplies `[T, B, C]`."""
         return self.context.parameters[name][:, None, None]
 
+    def training_rows(self) -> Tensor | None:
+        """bool `[N]`: the images that an epoch shows, if not all."""
+        return None
+
     def before_epoch(self, predictions: Predictions) -> None:  # noqa: B027
         """Look at the model as the previous epoch left it."""
 
@@ -128,7 +132,10 @@ class Method:
     """Trains epochs 1 to `warmup_epochs`. Weights, Adam's moments and state carry over."""
     length: int = 1
     """Its epochs, as a multiple of the preset's."""
-    needs_full_labels: bool = False
+    labels: str = "random"
+    """What it sees of fully labelled data, unless the user says otherwise."""
+    annotation_recipe: bool = False
+    """It trains as the annotation-cost paper does."""
 
     @property
     def losses(self) -> tuple[type[Loss], ...]:

@@ -17,7 +17,8 @@ from search_spaces.errors import UserError
 from trainables.files import check_version, replacing
 from trainables.hardware import local_hardware
 from trainables.models.backbones import NO_BACKBONE
-from trainables.models.networks import Classifier, Encoder, build_backbone
+from trainables.models.networks import Classifier, build_backbone, build_encoder
+from trainables.thresholds import probabilities
 from trainables.training.batches import choose_device
 
 FORMAT, VERSION = "tuner-model", 1
@@ -27,7 +28,7 @@ _BATCH = 16
 @dataclass(frozen=True, eq=False)
 class ExportedModel:
     tensors: Mapping[str, Tensor]
-    """`head.weight`, `head.bias`, and `backbone.` before each of torchvision's names."""
+    """`head.weight`, `head.bias`, `backbone.` before torchvision's or timm's names, `decoder.*`."""
     classes: list[str]
     thresholds: list[float]
     backbone: str
@@ -81,22 +82,19 @@ class ExportedModel:
     @cached_property
     def _network(self) -> Classifier:
         device, encoder = choose_device(gpu=True), None
+        classes, width = self.tensors["head.weight"].shape
         if self.reads_images:
             hardware = local_hardware()
             bf16 = hardware.gpu_bf16 if device.type == "cuda" else hardware.cpu_bf16
             precision = self.precision if bf16 else "fp32"
-            encoder = Encoder(build_backbone(self.backbone), precision, self.normalisation)
-        classes, width = self.tensors["head.weight"].shape
+            encoder = build_encoder(
+                self.backbone, build_backbone(self.backbone), precision, classes
+            )
         network = Classifier(encoder, width, classes, trials=1, boost=self.boost)
-        state = {f"encoder.{k}": v for k, v in self.tensors.items() if k.startswith("backbone.")}
+        state = {f"encoder.{k}": v for k, v in self.tensors.items() if not k.startswith("head.")}
         state |= {name: self.tensors[f"head.{name}"][None] for name in ("weight", "bias")}
         network.load_state_dict(state)
         return network.to(device).eval()
-
-
-def probabilities(logits: np.ndarray) -> np.ndarray:
-    # In float32, logits past 17 would all tie at 1.
-    return torch.from_numpy(logits).double().sigmoid().numpy()
 
 
 def _described() -> list[str]:

@@ -1,5 +1,6 @@
 """Reading a weights file into a backbone."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,29 @@ from torch import Tensor, nn
 from search_spaces.errors import UserError
 from trainables.models.networks import build_backbone
 
+_TIMM_NAMES = {
+    r"^(vit|dinov2)\.": "",
+    r"^embeddings\.cls_token": "cls_token",
+    r"^embeddings\.position_embeddings": "pos_embed",
+    r"^embeddings\.patch_embeddings\.projection": "patch_embed.proj",
+    r"^layernorm\.": "norm.",
+    r"^encoder\.layer": "blocks",
+    r"attention\.output\.dense": "attn.proj",
+    r"attention\.attention": "attn",
+    r"intermediate\.dense": "mlp.fc1",
+    r"output\.dense": "mlp.fc2",
+    r"layernorm_before": "norm1",
+    r"layernorm_after": "norm2",
+    r"layer_scale(\d)\.lambda1": r"ls\1.gamma",
+}
+"""From those of Hugging Face's transformers, applied in order."""
+
 
 def initial_backbone(name: str, weights: Path | None) -> nn.Module:
     backbone = build_backbone(name)
     if weights is None:
         return backbone
-    found, expected = _read_tensors(weights), backbone.state_dict()
+    found, expected = _in_timm_names(_read_tensors(weights)), backbone.state_dict()
     # A deeper ResNet holds every tensor of a shallower one, so spare ones matter too.
     layers = {key.partition(".")[0] for key in expected}
     found = {key: tensor for key, tensor in found.items() if key.partition(".")[0] in layers}
@@ -24,7 +42,7 @@ def initial_backbone(name: str, weights: Path | None) -> nn.Module:
         if wanted != given and not key.endswith("num_batches_tracked"):
             raise UserError(
                 f"{weights} does not fit {name}: {key} is {given} in the file and {wanted} in "
-                f"the network. Give a torchvision or timm {name} state dict, or --set backbone."
+                f"the network. Give torchvision, timm or transformers weights, or --set backbone."
             )
     backbone.load_state_dict(found, strict=False)
     return backbone
@@ -35,6 +53,16 @@ def frozen_backbone(name: str, weights: Path | None) -> nn.Module:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         return initial_backbone(name, weights)
+
+
+def _in_timm_names(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    for pattern, name in _TIMM_NAMES.items():
+        tensors = {re.sub(pattern, name, key): tensor for key, tensor in tensors.items()}
+    for key in [key for key in tensors if ".attn.query." in key]:
+        parts = [key.replace("query", part) for part in ("query", "key", "value")]
+        if all(part in tensors for part in parts):
+            tensors[key.replace("query", "qkv")] = torch.cat([tensors.pop(part) for part in parts])
+    return tensors
 
 
 def _shape(tensor: Tensor | None) -> str:

@@ -5,19 +5,26 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from trainables.models.backbones import BACKBONES
-
-IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+from trainables.models.backbones import BACKBONES, IMAGENET
+from trainables.models.decoder import MlDecoder
 
 
 def build_backbone(name: str) -> nn.Module:
     """Randomly initialised layers from normalised images to a spatial map `[B, D, h, w]`."""
+    name = BACKBONES[name].trunk
     if name == "tiny":
         return nn.Sequential(
             *_conv_block(3, 16, kernel=4, stride=2),
             *_conv_block(16, 32, kernel=4, stride=2),
             *_conv_block(32, BACKBONES[name].features, kernel=3, stride=1),
         )
+    if not BACKBONES[name].pools_a_map:
+        from trainables.models.transformers import Transformer
+
+        transformer = Transformer(name)
+        if name == "tiny_vit":  # Linear patches learn nothing from so few images.
+            transformer.patch_embed.proj = build_backbone("tiny")
+        return transformer
     from torchvision.models import get_model
 
     layers = nn.Sequential()
@@ -33,7 +40,7 @@ def _conv_block(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.
 
 
 class Encoder(nn.Module):
-    """uint8 pixels `[B, H, W, 3]` -> a spatial map `[B, D, h, w]`."""
+    """uint8 pixels `[B, H, W, 3]` -> a spatial map `[B, D, h, w]`, or a decoder's `[B, C, D]`."""
 
     mean: Tensor
     std: Tensor
@@ -43,8 +50,10 @@ class Encoder(nn.Module):
         backbone: nn.Module,
         precision: str,
         normalisation: Mapping[str, list[float]] = IMAGENET,
+        decoder: MlDecoder | None = None,
     ) -> None:
         super().__init__()
+        self.decoder = decoder
         self.backbone = backbone.to(memory_format=torch.channels_last)
         self.bf16 = precision == "bf16"
         for name in ("mean", "std"):
@@ -55,7 +64,13 @@ class Encoder(nn.Module):
         images = ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
         with torch.autocast(pixels.device.type, torch.bfloat16, enabled=self.bf16):
             spatial_map: Tensor = self.backbone(images)
-        return spatial_map
+            return self.decoder(spatial_map) if self.decoder else spatial_map
+
+
+def build_encoder(name: str, backbone: nn.Module, precision: str, classes: int) -> Encoder:
+    kind = BACKBONES[name]
+    decoder = MlDecoder(kind.features, classes, kind.decoder) if kind.decoder else None
+    return Encoder(backbone, precision, kind.normalisation, decoder)
 
 
 def pool(spatial_map: Tensor) -> Tensor:
@@ -76,6 +91,8 @@ class Classifier(nn.Module):
         super().__init__()
         self.encoder, self.boost = encoder, boost
         head = nn.Linear(features, classes)
+        if encoder and encoder.decoder:
+            encoder.decoder.initialise(head)
         self.weight = nn.Parameter(head.weight.detach().repeat(trials, 1, 1))
         self.bias = nn.Parameter(head.bias.detach().repeat(trials, 1))
 
@@ -83,6 +100,9 @@ class Classifier(nn.Module):
         head = self.weight.flatten(0, 1), self.bias.flatten()
         if self.encoder is None:
             logits = nn.functional.linear(inputs, *head)
+        elif self.encoder.decoder:
+            by_class = self.encoder(inputs).float()
+            return torch.einsum("bcd,tcd->tbc", by_class, self.weight) + self.bias[:, None]
         elif self.boost == 1:
             logits = nn.functional.linear(pool(self.encoder(inputs)), *head)
         else:

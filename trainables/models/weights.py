@@ -5,15 +5,20 @@ from pathlib import Path
 
 from search_spaces.errors import UserError, nearest_hint
 from trainables.fingerprints import FileDigests
+from trainables.models.backbones import BACKBONES
 
 RANDOM = "random"
+_OPEN_CLIP = "timm/vit_base_patch16_clip_224.laion2b_ft_in1k"
 
 
 @dataclass(frozen=True)
 class Weights:
     name: str
     fingerprint: str
-    """The file's SHA-256, or as much of it as its publisher gives. Known before any download."""
+    """The file's SHA-256, or as much of it as its publisher gives. Known before any download.
+
+    For a file whose hash we do not know, it is the repository's name.
+    """
     url: str | None = None
     hub_repository: str | None = None
     hub_revision: str | None = None
@@ -47,12 +52,39 @@ PRETRAINED = {
             "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
         ),
     ),
+    "vit": (
+        Weights(
+            "in21k_ft_in1k",
+            "1cea07110a4a47edc51420b2dda6f3b8b58e7256e8f44b4ea6aa9696162ccb5d",
+            hub_repository="google/vit-base-patch16-224",
+            hub_revision="3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
+        ),
+    ),
+    "vit_clip": (Weights("laion2b_ft_in1k", _OPEN_CLIP, hub_repository=_OPEN_CLIP),),
+    "dinov2_small": (
+        Weights(
+            "lvd142m",
+            "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+            hub_repository="facebook/dinov2-small",
+            hub_revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        ),
+    ),
 }
 
 
+def _named(backbone: str) -> dict[str, Weights]:
+    pretrained = PRETRAINED.get(BACKBONES[backbone].trunk, ()) if backbone in BACKBONES else ()
+    return {weights.name: weights for weights in (*pretrained, Weights(RANDOM, RANDOM))}
+
+
+def usual_weights(backbone: str, preferred: str) -> str:
+    """Random only for a backbone that has no pretrained ones."""
+    named = _named(backbone)
+    return preferred if preferred in named else next(iter(named))
+
+
 def identify_weights(backbone: str, name: str, digests: FileDigests) -> Weights:
-    named = {weights.name: weights for weights in PRETRAINED.get(backbone, ())}
-    named[RANDOM] = Weights(RANDOM, RANDOM)
+    named = _named(backbone)
     if name in named:
         return named[name]
     path = Path(name).expanduser()
@@ -76,7 +108,8 @@ def fetch_weights(weights: Weights, digests: FileDigests) -> Path:
             f"{weights.url or weights.hub_repository} ({error}). "
             "Fetch the file elsewhere and pass --set weights=FILE."
         ) from error
-    if not digests.of([path])[0].startswith(weights.fingerprint):
+    has_hash = weights.fingerprint != weights.hub_repository
+    if has_hash and not digests.of([path])[0].startswith(weights.fingerprint):
         raise UserError(f"{path} fails its checksum. Delete it, and run the command again.")
     return path
 

@@ -1,22 +1,34 @@
-"""The strong view of consistency training. It draws from torch's generator on the CPU."""
+"""Distortions of uint8 pixels `[B, H, W, 3]`. They draw from torch's generator on the CPU."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torchvision.transforms import v2
 
 _CUTOUT_SIDE = 0.5
+_RAND_AUGMENT = v2.RandAugment()
 _DISTORT = v2.Compose(
     [
-        v2.RandAugment(),
+        _RAND_AUGMENT,
         v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.4, 0.1)], p=0.8),
         v2.RandomGrayscale(p=0.2),
     ]
 )
 
 
+def augment(pixels: Tensor) -> Tensor:
+    """Cutout and RandAugment."""
+    return _each(pixels, _RAND_AUGMENT)
+
+
 def strong_view(pixels: Tensor) -> Tensor:
-    """Cutout, RandAugment, colour jitter and greyscale: uint8 `[B, H, W, 3]` -> the same."""
-    views = [_DISTORT(_cut_out(image.permute(2, 0, 1))) for image in pixels]
+    """For consistency training: colour jitter and greyscale too."""
+    return _each(pixels, _DISTORT)
+
+
+def _each(pixels: Tensor, distort: Callable[[Tensor], Tensor]) -> Tensor:
+    views = [distort(_cut_out(image.permute(2, 0, 1))) for image in pixels]
     return torch.stack([view.permute(1, 2, 0) for view in views])
 
 

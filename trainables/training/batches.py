@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.data.stores import Store
+from trainables.data.stores import SomeRows, Store
 
 
 def choose_device(gpu: bool) -> torch.device:
@@ -32,7 +32,8 @@ def _read(store: Store, batches: Iterator[np.ndarray], device: torch.device) -> 
         inputs = torch.from_numpy(store[rows])
         return inputs.pin_memory() if device.type == "cuda" else inputs
 
-    if device.type == "cpu" and isinstance(store, np.ndarray):
+    whole = store.store if isinstance(store, SomeRows) else store
+    if device.type == "cpu" and isinstance(whole, np.ndarray):
         # A copy from memory, by the core that also trains: reading ahead gains nothing.
         yield from map(read, batches)
         return

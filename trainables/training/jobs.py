@@ -1,7 +1,7 @@
 """Units of work, as they cross from the driver to a worker."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from search_spaces.settings import Value
@@ -9,6 +9,15 @@ from trainables.methods.interface import Loss
 
 LOOP_VERSION = 1
 """In every segment's key. Raise it when the loop's arithmetic or randomness changes."""
+
+OPTIONAL: dict[str, Value] = {
+    "weight_decay": 0,
+    "schedule": "constant",
+    "augmentation": "flip",
+    "ema": 0,
+    "epoch_size": "labelled",
+}
+"""Parts of a recipe, each with the value that switches it off. These never change."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +35,19 @@ class Recipe:
     lr: float
     batch_size: int
     seed: int
+    weight_decay: float = 0
+    schedule: str = "constant"
+    augmentation: str = "flip"
+    ema: float | str = 0
+    epoch_size: str = "labelled"
 
     @property
     def frozen(self) -> bool:
         return self.source == "features"
+
+    def identity(self) -> dict[str, Value]:
+        """Without the parts that are off, so that a new part changes no stored key."""
+        return {key: value for key, value in asdict(self).items() if OPTIONAL.get(key) != value}
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,8 @@ class Setup:
     loss: type[Loss]
     assumed: Mapping[str, Value]
     """The user's cardinality settings, and the lengths of the schedule if the loss reads them."""
+    cycle: range | None = None
+    """The epochs of the phase, where the learning rate runs through one cycle in each."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The one training loop. It trains a pack of T trials; fine-tuning is the case T = 1."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -8,14 +9,16 @@ from torch import Tensor
 
 from search_spaces.settings import Value
 from trainables.cardinality import knowledge_of
-from trainables.data.stores import open_store
+from trainables.data.stores import SomeRows, open_store
 from trainables.methods.interface import Batch, Context
 from trainables.models.backbones import BACKBONES
 from trainables.models.loading import initial_backbone
-from trainables.models.networks import Classifier, Encoder
+from trainables.models.networks import Classifier, build_encoder
 from trainables.supervision import Supervision
+from trainables.training.averaging import Average, decay_of
 from trainables.training.batches import load_batches
 from trainables.training.jobs import Setup
+from trainables.training.schedule import one_cycle
 
 
 class Pack:
@@ -29,14 +32,19 @@ class Pack:
             raise ValueError("only heads on frozen features can share a pack")
         self.supervision = Supervision.load(setup.inputs.supervision)
         self._stores = {split: open_store(path) for split, path in setup.inputs.stores.items()}
+        self._size_of_train = len(self._stores["train"])
+        for split, rows in self.supervision.rows.items():
+            self._stores[split] = SomeRows(self._stores[split], rows)
         self._labels = torch.from_numpy(self.supervision.train).to(device)
         self._seed_torch(epoch=0)
         self.model = self._build_model(setup, parameters[0]).to(device)
-        self.loss = setup.loss(self._context(setup, parameters))
-        self.optimiser = torch.optim.Adam(self.model.parameters(), self.recipe.lr, fused=True)
-        if learned := list(self.learned_state().values()):
-            rate = self.recipe.lr * self.loss.state_rate
-            self.optimiser.add_param_group({"params": learned, "lr": rate})
+        self.average = Average(self.model) if self.recipe.ema else None
+        self.loss, self.cycle = setup.loss(self._context(setup, parameters)), setup.cycle
+        self.optimiser = self._build_optimiser()
+
+    @property
+    def evaluated(self) -> torch.nn.Module:
+        return self.average.model if self.average else self.model
 
     def learned_state(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.loss.state.items() if tensor.requires_grad}
@@ -46,26 +54,51 @@ class Pack:
 
         All randomness comes from the seed and the epoch, so no generator needs saving.
         """
-        count = len(self._labels)
         generator = np.random.default_rng([self.recipe.seed, epoch])
-        order = generator.permutation(count)
-        mirrored = torch.from_numpy(generator.random(count) < 0.5).to(self.device)
-        flips = not self.recipe.frozen and BACKBONES[self.recipe.backbone].flips
+        order = self._order(generator)
+        mirrored = torch.from_numpy(generator.random(len(self._labels)) < 0.5).to(self.device)
+        steps = math.ceil(len(order) / self.recipe.batch_size)
+        decay = decay_of(self.recipe.ema, steps)
         self._seed_torch(epoch)
 
         self.loss.before_epoch(lambda: self.train_predictions(epoch))
         self.model.train()
         total = torch.zeros(self.size, device=self.device)
-        store = self._stores["train"]
-        for rows, inputs in load_batches(store, order, self.recipe.batch_size, self.device):
-            if flips:
-                inputs = inputs.flip(2).where(mirrored[rows, None, None, None], inputs)
-            losses = self._losses(inputs, rows, epoch)
+        batches = load_batches(self._stores["train"], order, self.recipe.batch_size, self.device)
+        for step, (rows, inputs) in enumerate(batches):
+            if self.cycle:
+                self._follow_cycle(self.cycle.index(epoch) * steps + step, len(self.cycle) * steps)
+            losses = self._losses(self._augmented(inputs, mirrored, rows), rows, epoch)
             self.optimiser.zero_grad()
             losses.sum().backward()
             self.optimiser.step()
+            if self.average:
+                self.average.update(decay)
             total += losses.detach() * len(rows)
-        return (total / count).cpu().numpy()
+        return (total / len(order)).cpu().numpy()
+
+    def _order(self, generator: np.random.Generator) -> np.ndarray:
+        shown = self.loss.training_rows()
+        rows = np.arange(len(self._labels)) if shown is None else np.flatnonzero(shown.cpu())
+        length = self._size_of_train if self.recipe.epoch_size == "all" else len(rows)
+        passes = [generator.permutation(rows) for _ in range(math.ceil(length / len(rows)))]
+        return np.concatenate(passes)[:length]
+
+    def _follow_cycle(self, step: int, steps: int) -> None:
+        if not step:  # Each phase is a cycle of its own, with a new optimiser.
+            self.optimiser.state.clear()
+        share, momentum = one_cycle(step, steps)
+        for group in self.optimiser.param_groups:
+            group.update(lr=share * group["peak"], betas=(momentum, group["betas"][1]))
+
+    def _augmented(self, inputs: Tensor, mirrored: Tensor, rows: Tensor) -> Tensor:
+        if not self.recipe.frozen and BACKBONES[self.recipe.backbone].flips:
+            inputs = inputs.flip(2).where(mirrored[rows, None, None, None], inputs)
+        if self.recipe.augmentation == "flip":
+            return inputs
+        from trainables.training.augmentation import augment
+
+        return augment(inputs)
 
     def _losses(self, inputs: Tensor, rows: Tensor, epoch: int) -> Tensor:
         if not self.loss.strong_view:
@@ -84,14 +117,14 @@ class Pack:
             yield logits, Batch.of(rows, self._labels, epoch)
 
     def _predict(self, split: str) -> Iterator[tuple[Tensor, Tensor]]:
-        self.model.eval()
+        model = self.evaluated.eval()
         store = self._stores[split]
         size = 1024
         if not self.recipe.frozen:
             size = max(self.recipe.batch_size, 2**17 // self.recipe.resolution**2)
         for rows, inputs in load_batches(store, np.arange(len(store)), size, self.device):
             with torch.no_grad():
-                logits = self.model(inputs)
+                logits = model(inputs)
             yield logits, rows
 
     def _seed_torch(self, epoch: int) -> None:
@@ -103,9 +136,18 @@ class Pack:
         if self.recipe.frozen:
             width = self._stores["train"][np.arange(1)].shape[1]
             return Classifier(None, width, classes, self.size)
-        encoder = Encoder(initial_backbone(name, setup.inputs.weights), self.recipe.precision)
+        backbone = initial_backbone(name, setup.inputs.weights)
+        encoder = build_encoder(name, backbone, self.recipe.precision, classes)
         boost = setup.loss.boost(parameters)
-        return Classifier(encoder, BACKBONES[name].features, classes, self.size, boost)
+        return Classifier(encoder, BACKBONES[name].width, classes, self.size, boost)
+
+    def _build_optimiser(self) -> torch.optim.Adam:
+        lr, decay = self.recipe.lr, self.recipe.weight_decay
+        groups = [{"params": self.model.parameters(), "lr": lr, "weight_decay": decay}]
+        if learned := list(self.learned_state().values()):
+            groups.append({"params": learned, "lr": lr * self.loss.state_rate})
+        groups = [{**group, "peak": group["lr"]} for group in groups]
+        return torch.optim.Adam(groups, fused=True, decoupled_weight_decay=bool(decay))
 
     def _context(self, setup: Setup, members: Sequence[Mapping[str, Value]]) -> Context:
         counts, classes = self.supervision.counts, self._labels.shape[1]

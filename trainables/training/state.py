@@ -16,8 +16,10 @@ def member_state(pack: Pack, member: int) -> dict[str, Tensor]:
         return (tensor if shared else tensor[member]).detach()
 
     state = {f"method.{name}": tensor.detach()[member] for name, tensor in pack.loss.state.items()}
-    for name, tensor in pack.model.state_dict().items():
-        state[f"model.{name}"] = own(name, tensor)
+    # `model` is always what is evaluated, and so what an export takes.
+    models = {"model": pack.evaluated} | ({"student": pack.model} if pack.average else {})
+    for role, model in models.items():
+        state |= {f"{role}.{name}": own(name, each) for name, each in model.state_dict().items()}
     for name, parameter in _optimised(pack).items():
         for moment, tensor in pack.optimiser.state[parameter].items():
             state[f"adam.{name}.{moment}"] = own(name, tensor)

@@ -9,6 +9,7 @@ import torch
 
 from trainables.files import replacing
 from trainables.metrics import mean_average_precision
+from trainables.thresholds import by_f1, probabilities
 from trainables.training.batches import choose_device
 from trainables.training.checkpoints import LostCheckpointError, load_checkpoint, save_checkpoint
 from trainables.training.jobs import Job, Placement, Report, ScoreJob, TrainJob
@@ -88,7 +89,11 @@ def _keep_best_and_latest(curve: list[Segment], folder: SegmentFolder) -> None:
 def _score(job: ScoreJob, folder: SegmentFolder, device: torch.device) -> Report:
     pack = Pack(job.setup, [job.parameters], device)
     restore_member(pack, 0, load_checkpoint(folder.checkpoint(job.key)))
-    labels, test_logits = pack.supervision, pack.logits("test")[0]
+    labels, val_logits, test_logits = (
+        pack.supervision,
+        pack.logits("val")[0],
+        pack.logits("test")[0],
+    )
     summary = pack.loss.summarise(lambda: pack.train_predictions(job.epoch))
     arrays = {
         "version": np.array(SCORES_VERSION),
@@ -98,7 +103,8 @@ def _score(job: ScoreJob, folder: SegmentFolder, device: torch.device) -> Report
         "val_ids": labels.val_ids,
         "val_labels": labels.val,
         "val_single": labels.val_single,
-        "val_logits": pack.logits("val")[0],
+        "val_logits": val_logits,
+        "val_thresholds": by_f1(probabilities(val_logits), labels.val),
         "test_ids": labels.test_ids,
         "test_labels": labels.test,
         "test_logits": test_logits,

@@ -8,11 +8,10 @@ from search_spaces.errors import UserError
 from tuner._request import Request
 
 
-def add_settings(parser: ArgumentParser) -> None:
+def add_settings(parser: ArgumentParser, usual: str = "paper") -> None:
     add = parser.add_argument
-    add("--preset", help="paper (the default), small, probe, or tiny (the default for digits)")
+    add("--preset", help=f"paper, small, probe or tiny (default: {usual}; for digits, tiny)")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="fix a setting; repeatable")
-    add_plugin(parser)
     add("--tracking-uri", metavar="URI", help="an MLflow store other than the workspace's")
 
 
@@ -32,8 +31,13 @@ def add_search(parser: ArgumentParser) -> None:
     add("--search", default="staged", help=text)
     add("--trials", type=int, metavar="N", help="for optuna (default: as many as the stages have)")
     add("--prune", action="store_true", help="stop the trials that fall behind")
-    add("--gpus-per-trial", type=float, metavar="F", help="0.25 puts four trials on each GPU")
+    add_placement(parser)
     add("--dry-run", action="store_true", help="print the stages, epochs and disk; train nothing")
+
+
+def add_placement(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--gpus-per-trial", type=float, metavar="F", help="0.25 puts four trials on each GPU")
 
 
 def request_of(
@@ -44,7 +48,7 @@ def request_of(
         dataset,
         method,
         preset=arguments.preset,
-        settings=_assignments("--set", arguments.set),
+        settings=parse_assignments("--set", arguments.set),
         tracking_uri=arguments.tracking_uri,
         workspace=arguments.workspace,
         plugins=tuple(arguments.plugin),
@@ -54,19 +58,19 @@ def request_of(
 
 def search_of(arguments: Namespace) -> dict[str, Any]:
     """What `add_search` adds to a request, apart from the seeds."""
-    grids = _assignments("--grid", arguments.grid)
+    grids = parse_assignments("--grid", arguments.grid)
     return {
         "grid": {key: [v for v in text.split(",") if v.strip()] for key, text in grids.items()},
         **{key: getattr(arguments, key) for key in ("search", "trials", "prune", "gpus_per_trial")},
     }
 
 
-def _assignments(flag: str, given: Sequence[str]) -> dict[str, str]:
+def parse_assignments(flag: str, given: Sequence[str]) -> dict[str, str]:
     values: dict[str, str] = {}
     for text in given:
         key, equals, value = (part.strip() for part in text.partition("="))
         if not (key and equals):
-            raise UserError(f"{flag} takes KEY=VALUE, not {text!r}. `tuner list` shows the keys.")
+            raise UserError(f"{flag} takes KEY=VALUE, not {text!r}. See --help and `tuner list`.")
         if values.setdefault(key, value) != value:
             raise UserError(f"{flag} gives {key} twice, as {values[key]} and {value}. Keep one.")
     return values

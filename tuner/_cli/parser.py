@@ -7,17 +7,18 @@ from types import ModuleType
 from typing import NoReturn
 
 from search_spaces.errors import UserError, nearest_hint, unknown_choice
-from tuner._cli import export, predict, report, study
+from tuner._cli import export, plan, predict, report, study
 from tuner._cli.data import add, check, fetch
 from tuner._cli.flags import add_plugin, add_search, add_settings
 
 _COMMANDS = {
     "sweep": "search a method's parameters, then score the winner on several seeds",
     "train": "train one trial in this process",
-    "study": "run an experiment of the cardinality paper, or an ablation of your own",
+    "study": "run an experiment of either paper, or an ablation of your own",
     "report": "turn the record into tables, figures and an audit",
     "export": "write a sweep's winner as one model file",
     "predict": "label images with an exported model",
+    "plan": "find the best way to spend a labelling budget",
     "status": "show the workspace's sweeps",
     "list": "show the datasets, methods, presets, settings and studies",
     "ui": "open MLflow on the workspace",
@@ -58,6 +59,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add_plugin(commands["list"])
     _attach(commands["study"], study)
     _attach(commands["report"], report)
+    _attach(commands["plan"], plan)
     _attach(commands["export"], export)
     _attach(commands["predict"], predict)
     commands["ui"].add_argument("--port", type=int, help="default: 5000, or else any free port")
@@ -106,3 +108,4 @@ def _add_trial(parser: argparse.ArgumentParser) -> None:
     add("method", metavar="METHOD", help="see `tuner list`")
     add("--data", type=Path, metavar="DIR", help="the dataset, in its official layout")
     add_settings(parser)
+    add_plugin(parser)

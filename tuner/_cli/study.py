@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from search_spaces.errors import UserError
 from search_spaces.settings import assignments
 from search_spaces.studies import SUMMARIES
-from tuner._cli.flags import add_search, add_settings, request_of, search_of
+from tuner._cli.flags import add_plugin, add_search, add_settings, request_of, search_of
 from tuner._cli.tables import table
 from tuner._results import StudyResult
 from tuner._studies.request import StudyRequest
@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--data", action="append", default=[], metavar="NAME=DIR", help="for each dataset")
     add("--methods", default="", metavar="A,B", help="to compare, in place of the paper's")
     add_settings(parser)
+    add_plugin(parser)
     add_search(parser)
     parser.epilog = "\n".join(["studies:", *table(SUMMARIES.items())])
     parser.formatter_class = RawDescriptionHelpFormatter

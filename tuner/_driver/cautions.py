@@ -34,8 +34,14 @@ def cautions_before(sweep: Sweep, plan: SweepPlan) -> list[str]:
         if setting.name in search.standing and setting.name not in known
     ]
     cautions += [
+        f"{name} is read under labels={kind} alone, so it has no effect."
+        for name, kind in (("fraction", "ipa"), ("positives", "random"))
+        if name in search.standing and kind != trial.settings["labels"]
+        if "labels" not in search.searched
+    ]
+    cautions += [
         f"--grid {name} compares scores on different validation labels, so its winner means little."
-        for name in ("subsample", "validation")
+        for name in ("subsample", "validation", "bought")
         if name in search.searched
     ]
     if request.search == "published" and search.method.parameters and search.preset.name != "paper":

@@ -1,6 +1,5 @@
 """From a finished plan to its result and its plots."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -34,7 +33,6 @@ def conclude(
     *stages, seeds = plan.stages
     winner = stages[-1].leader
     scores = tuple(score for score in seeds.test_maps or () if score is not None)
-    spread = statistics.stdev(scores) if len(scores) > 1 else 0.0
     trials, epochs = tally(plan.trials(), lane.trained, lane.replayed)
     return SweepResult(
         dataset=search.dataset,
@@ -43,7 +41,7 @@ def conclude(
         best=search.best(winner.trial.settings),
         val_map=winner.score,
         best_epoch=winner.best.epoch,
-        test_map=SeedScores(statistics.mean(scores), spread, scores),
+        test_map=SeedScores._of(scores),
         trials=trials,
         epochs=epochs,
         stages=tuple(map(_stage_result, stages)),

@@ -15,7 +15,7 @@ from tuner._driver.resources import Resources, resources_for
 from tuner._environment import switch_off_telemetry
 from tuner._planning.materials import Materials
 from tuner._planning.plan import Planner
-from tuner._planning.requirements import check_knowledge
+from tuner._planning.requirements import check_material
 from tuner._planning.search import Search, resolve_search
 from tuner._request import Request
 from tuner._workspace.ledger import Ledger
@@ -78,7 +78,7 @@ class Bench:
     def sweep(self, request: Request) -> Sweep:
         search = self.search(request)
         materials = self._materials_for(request, search.preset.frozen)
-        check_knowledge(search.method, materials.of(search.settings(search.method, {}), seed=0))
+        check_material(search.method, materials.of(search.settings(search.method, {}), seed=0))
         planner = Planner(search, materials, self.ledger, self.errors, request.needs_weights)
         if search.method.loss.plugin:
             from tuner._driver.rehearsal import rehearse

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Set
 
-from trainables.training.jobs import Inputs, Job, Member, ScoreJob, Setup, TrainJob
+from trainables.training.jobs import Inputs, Job, Member, ScoreJob, TrainJob
 from tuner._planning.materials import Material
 from tuner._planning.plan import StagePlan
 from tuner._planning.selection import Outcome
@@ -59,7 +59,7 @@ def plan_jobs(
             # Packs go by grid position, not by what is left, so a resumed one keeps its shape.
             position = index * pack_count // together
             setup, epochs = job.setup, (job.first_epoch, len(job.keys))
-            shared = setup.recipe, setup.loss, tuple(setup.assumed.items()), epochs
+            shared = setup.recipe, setup.loss, tuple(setup.assumed.items()), setup.cycle, epochs
             packs[position, shared].append(job)
         else:
             jobs.append(job)
@@ -72,7 +72,7 @@ def plan_jobs(
 def _next_job(outcome: Outcome, need: range, users: Counter[str], inputs: Inputs) -> Job:
     trial = outcome.trial
     phase = trial.phase_at(need.start if need else outcome.best.epoch)
-    setup = Setup(trial.material.recipe, inputs, phase.loss, phase.assumed)
+    setup = trial.setup(phase, inputs)
     if not need:
         return ScoreJob(setup, phase.parameters, outcome.best.key, outcome.best.epoch)
     done = need.start - 1

@@ -16,8 +16,8 @@ from trainables.data.splits import dataset_fingerprint, input_fingerprint
 from trainables.fingerprints import FileDigests, fingerprint
 from trainables.models.backbones import BACKBONES, NO_BACKBONE
 from trainables.models.weights import RANDOM, Weights, identify_weights
-from trainables.supervision import Supervision, supervise
-from trainables.training.jobs import Inputs, Recipe
+from trainables.supervision import Labelling, Supervision, supervise
+from trainables.training.jobs import OPTIONAL, Inputs, Recipe
 
 _TABLE_SETTINGS: dict[str, Value] = {
     "backbone": NO_BACKBONE,
@@ -25,6 +25,7 @@ _TABLE_SETTINGS: dict[str, Value] = {
     "resolution": 0,
     "precision": "fp32",
     "cache_gb": 0,
+    "augmentation": "flip",
 }
 
 
@@ -75,7 +76,7 @@ class Material:
     def width(self) -> int:
         """Of the features that the head reads."""
         table = self.data.table
-        return BACKBONES[self.recipe.backbone].features if table is None else table.shape[1]
+        return BACKBONES[self.recipe.backbone].width if table is None else table.shape[1]
 
     def row_shape(self) -> tuple[int, ...]:
         side = self.recipe.resolution
@@ -100,16 +101,16 @@ class Material:
 
 class Materials:
     def __init__(self, dataset: Dataset, digests: FileDigests, frozen: bool, bf16: bool) -> None:
-        self._dataset, self.digests, self._frozen, self._bf16 = dataset, digests, frozen, bf16
-        self._data: dict[tuple[str, int, float], Data] = {}
+        self.dataset, self.digests, self._frozen, self._bf16 = dataset, digests, frozen, bf16
+        self._data: dict[Labelling, Data] = {}
+        self._contents: dict[float, tuple[dict[str, Split], dict[str, str], str]] = {}
         self._weights: dict[tuple[str, str], Weights] = {}
         self._knowledge: dict[object, dict[str, np.ndarray]] = {}
 
     def of(self, settings: Mapping[str, Value], seed: int) -> Material:
-        labels, positives = str(settings["labels"]), int(settings["positives"])
-        supervised = labels, positives, float(settings["subsample"])
+        supervised = Labelling.of(settings, seed)
         if supervised not in self._data:
-            self._data[supervised] = self._supervise(*supervised)
+            self._data[supervised] = self._supervise(supervised)
         data = self._data[supervised]
         if data.table is not None:
             settings = {**settings, **_TABLE_SETTINGS}
@@ -130,6 +131,7 @@ class Materials:
             lr=float(settings["lr"]),
             batch_size=int(settings["batch_size"]),
             seed=seed,
+            **{name: settings[name] for name in OPTIONAL if name in settings},  # type: ignore[arg-type]
         )
         assumed = {s.name: settings[s.name] for s in CARDINALITY if s.name in settings}
         asked = supervised, tuple(assumed.items()), seed
@@ -138,11 +140,15 @@ class Materials:
         weights, knowledge = self._weights[named], self._knowledge[asked]
         return Material(recipe, data, weights, assumed, knowledge, self.digests.folder)
 
-    def _supervise(self, labels: str, positives: int, subsample: float) -> Data:
-        splits, supervision = supervise(self._dataset, labels, positives, subsample)
-        inputs = {name: input_fingerprint(split, self.digests) for name, split in splits.items()}
-        dataset = dataset_fingerprint(self._dataset.classes, splits, inputs)
-        supervised = fingerprint(dataset, supervision.train, supervision.val_single)
+    def _supervise(self, how: Labelling) -> Data:
+        splits, supervision = supervise(self.dataset, how)
+        if how.subsample not in self._contents:
+            inputs = {name: input_fingerprint(each, self.digests) for name, each in splits.items()}
+            dataset = dataset_fingerprint(self.dataset.classes, splits, inputs)
+            self._contents[how.subsample] = splits, inputs, dataset
+        splits, inputs, dataset = self._contents[how.subsample]
+        bought = [supervision.rows, supervision.val] if supervision.rows else []
+        supervised = fingerprint(dataset, supervision.train, supervision.val_single, *bought)
         return Data(splits, supervision, inputs, dataset, supervised)
 
 

@@ -10,7 +10,7 @@ from trainables.methods.interface import CARDINALITY_KNOWLEDGE, Method
 from trainables.models.backbones import BACKBONES
 from tuner._planning.materials import Material
 
-IMAGE_SETTINGS = ("backbone", "weights", "resolution", "precision", "cache_gb")
+IMAGE_SETTINGS = ("backbone", "weights", "resolution", "precision", "cache_gb", "augmentation")
 
 
 def check_input(method: Method, preset: Preset, given: set[str], table: bool) -> None:
@@ -32,31 +32,58 @@ def check_input(method: Method, preset: Preset, given: set[str], table: bool) ->
         )
 
 
-def check_together(method: Method, values: Mapping[str, Value], partial: bool) -> None:
+def check_together(
+    method: Method, preset: Preset, values: Mapping[str, Value], partial: bool
+) -> None:
     epochs, warmup_epochs = int(values["epochs"]), int(values.get("warmup_epochs", 1))
     if method.warmup and max(warmup_epochs, 1) >= epochs:
         raise UserError(
             f"{method.name} needs an epoch after its warm-up of {max(warmup_epochs, 1)}, but "
             f"epochs={epochs}. Raise epochs{', or lower warmup_epochs' * (warmup_epochs > 1)}."
         )
-    if partial and (method.needs_full_labels or values["labels"] == "full"):
-        needer = method.name if method.needs_full_labels else "labels=full"
-        raise Unsuited(
-            f"{needer} needs all labels, and this dataset's are partial. The method an takes the "
-            "unknown ones as negative; if they are, add the data again with --full."
-        )
-    if method.needs_full_labels and values["labels"] == "random":
-        raise Unsuited(f"{method.name} trains on all labels. For labels=random, use an.")
+    _check_labels(method, values, partial)
     if "backbone" in values:
-        least = BACKBONES[str(values["backbone"])].min_resolution
-        if int(values["resolution"]) < least:
-            raise UserError(
-                f"{values['backbone']} needs a resolution of at least {least}, not "
-                f"{values['resolution']}. Add --set resolution=64, or more."
-            )
+        _check_backbone(method, preset, values)
 
 
-def check_knowledge(method: Method, material: Material) -> None:
+def _check_labels(method: Method, values: Mapping[str, Value], partial: bool) -> None:
+    labels, needs_all = values["labels"], method.labels == "full"
+    if partial and (needs_all or labels not in ("given", "random") or values.get("noise")):
+        setting = "noise" if labels in ("given", "random") else f"labels={labels}"
+        raise Unsuited(
+            f"{method.name if needs_all else setting} needs all labels, and this dataset's are "
+            "partial. The method an takes the unknown ones as negative; if they are, add the data "
+            "again with --full."
+        )
+    if needs_all and labels not in ("full", "given"):
+        way_out = "ipa_asl" if labels == "ipa" else "an"
+        raise Unsuited(f"{method.name} trains on all labels. For labels={labels}, use {way_out}.")
+
+
+def _check_backbone(method: Method, preset: Preset, values: Mapping[str, Value]) -> None:
+    name = str(values["backbone"])
+    backbone = BACKBONES[name]
+    if int(values["resolution"]) < backbone.min_resolution:
+        raise UserError(
+            f"{name} needs a resolution of at least {backbone.min_resolution}, not "
+            f"{values['resolution']}. Add --set resolution=64, or more."
+        )
+    if preset.frozen and (backbone.decoder or values.get("augmentation") == "strong"):
+        needer = name if backbone.decoder else "augmentation=strong"
+        raise Unsuited(
+            f"{needer} cannot run under {preset.name}, which keeps only pooled features. "
+            "Use --preset small."
+        )
+    if any(loss.boost_parameter for loss in method.losses) and not backbone.pools_a_map:
+        raise Unsuited(f"{method.name} boosts a map before pooling, and {name} pools none.")
+
+
+def check_material(method: Method, material: Material) -> None:
+    if method.labels == "ipa" and not material.data.supervision.train.all(axis=1).any():
+        raise Unsuited(
+            f"{method.name} needs fully labelled train images, and there are none here. "
+            "For one label on each image, use lpa_an or lpa_pl."
+        )
     missing = method.knows.intersection(CARDINALITY_KNOWLEDGE) - material.knowledge.keys()
     counts = material.data.supervision.counts
     if "counts" in missing:

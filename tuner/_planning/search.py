@@ -13,7 +13,7 @@ from trainables.data.splits import train_and_val_rows
 from trainables.methods.catalogue import METHODS
 from trainables.methods.interface import Method
 from trainables.methods.plugins import all_methods
-from trainables.models.weights import PRETRAINED, RANDOM
+from trainables.models.weights import usual_weights
 from tuner._planning.requirements import IMAGE_SETTINGS, check_input, check_together
 from tuner._request import Request
 
@@ -42,16 +42,14 @@ class Search:
 
     def settings(self, method: Method, chosen: Mapping[str, Value]) -> dict[str, Value]:
         """Every setting of a trial of this search's method, or of its warm-up."""
-        values = self.preset.defaults(self.dataset)
+        values = self.preset.defaults(self.dataset, self.method.annotation_recipe)
         values["epochs"] = int(values["epochs"]) * method.length
-        simulated = "full" if method.needs_full_labels else "random"
-        values["labels"] = "given" if self.partial else simulated
+        values["labels"] = "given" if self.partial else self.method.labels
         values |= {p.name: p.parse(p.default) for p in method.parameters if p.default is not None}
         values |= {**self.standing, **chosen}
         if self.usual_warmup:
             values.setdefault("warmup_epochs", min(self.usual_warmup, int(values["epochs"]) - 1))
-        pretrained = values["backbone"] in PRETRAINED
-        values.setdefault("weights", self.preset.pretrained if pretrained else RANDOM)
+        values.setdefault("weights", usual_weights(str(values["backbone"]), self.preset.pretrained))
         unread = {p.name for p in self.method.parameters} - {p.name for p in method.parameters}
         unread.update(IMAGE_SETTINGS if self.table else ())
         return {key: value for key, value in values.items() if key not in unread}
@@ -131,7 +129,7 @@ def resolve_search(request: Request, own: Dataset | None) -> Search:
     )
     beyond_space = {key: grid for key, grid in grids.items() if key not in space.grids}
     for candidate in Stage(beyond_space).candidates():
-        check_together(method, search.settings(method, candidate), partial)
+        check_together(method, preset, search.settings(method, candidate), partial)
     return _joint(search, request.trials) if request.search == "optuna" else search
 
 

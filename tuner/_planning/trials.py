@@ -1,7 +1,7 @@
 """A trial as a chain of one-epoch segments, each named by all that determines it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from search_spaces.settings import Value
 from trainables.fingerprints import fingerprint
 from trainables.methods.interface import SCHEDULE_KNOWLEDGE, Loss, Method
 from trainables.models.backbones import BACKBONES
-from trainables.training.jobs import LOOP_VERSION
+from trainables.training.jobs import LOOP_VERSION, Inputs, Setup
 from tuner._planning.materials import Material
 
 
@@ -21,6 +21,7 @@ class Phase:
     assumed: Mapping[str, Value]
     """What a worker needs beside the labels to arrive at `knowledge`."""
     knowledge: Mapping[str, np.ndarray]
+    cycle: range | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,9 @@ class Trial:
     def phase_at(self, epoch: int) -> Phase:
         return next(phase for phase in self.phases if epoch in phase.epochs)
 
+    def setup(self, phase: Phase, inputs: Inputs) -> Setup:
+        return Setup(self.material.recipe, inputs, phase.loss, phase.assumed, phase.cycle)
+
     def checkpoint_bytes(self, epoch: int) -> int:
         material = self.material
         images, classes = material.data.supervision.train.shape
@@ -51,23 +55,28 @@ class Trial:
         parameters += (
             0 if material.recipe.frozen else BACKBONES[material.recipe.backbone].parameters
         )
-        # Each weight has two Adam moments, and a method may hold a count for each image.
-        return 12 * parameters + images * (8 + classes * self.phase_at(epoch).loss.state_bytes)
+        # Each weight has two Adam moments and perhaps an average; a method may count each image.
+        copies = 3 + bool(material.recipe.ema)
+        return 4 * copies * parameters + images * (
+            8 + classes * self.phase_at(epoch).loss.state_bytes
+        )
 
 
 def make_trial(method: Method, settings: Mapping[str, Value], material: Material) -> Trial:
     ends = [int(settings["warmup_epochs"])] if method.warmup else []
     ends.append(int(settings["epochs"]))
     phases: list[Phase] = []
-    keys = [fingerprint(LOOP_VERSION, asdict(material.recipe))]
+    keys = [fingerprint(LOOP_VERSION, material.recipe.identity())]
     for loss, end in zip(method.losses, ends, strict=True):
         parameters = {setting.name: settings[setting.name] for setting in loss.parameters}
         schedule = {name: settings[name] for name in SCHEDULE_KNOWLEDGE if name in loss.knows}
         known = {**material.knowledge, **schedule}
         knowledge = {name: np.asarray(known[name]) for name in loss.knows}
-        identity = fingerprint(loss.name, loss.version, parameters, knowledge)
         epochs, assumed = range(len(keys), end + 1), {**material.assumed, **schedule}
-        phases.append(Phase(loss, parameters, epochs, assumed, knowledge))
+        cycle = epochs if material.recipe.schedule == "one-cycle" else None
+        length = [len(cycle)] if cycle else []
+        identity = fingerprint(loss.name, loss.version, parameters, knowledge, *length)
+        phases.append(Phase(loss, parameters, epochs, assumed, knowledge, cycle))
         for epoch in epochs:
             keys.append(fingerprint(keys[-1], identity, epoch))
     return Trial(method, settings, material, tuple(phases), tuple(keys[1:]))

@@ -24,6 +24,7 @@ from analysis.records import (
 from trainables.files import check_version
 from trainables.training.segments import SCORES_VERSION
 from tuner._reporting.families import Families, Member
+from tuner._studies import gallery
 from tuner._tracking import description, runs, study_run
 from tuner._tracking.store import every_page, search_runs
 
@@ -74,10 +75,18 @@ class Reader:
 
     def scores(self, seed: TrialRecord) -> Scores | None:
         name = self._score_files.get(seed.run)
-        if not (path := name and self._download(seed.run, name)) or not zipfile.is_zipfile(path):
+        return self._arrays(seed.run, name, SCORES_VERSION) if name else None
+
+    def gallery(self, sweep: SweepRecord) -> Scores | None:
+        name = f"gallery-{sweep.data_fingerprint}.npz"
+        holders = [run for run in self.study_runs if name in run.data.tags.get("tuner.files", "")]
+        return self._arrays(holders[-1].info.run_id, name, gallery.VERSION) if holders else None
+
+    def _arrays(self, run: str, name: str, version: int) -> Scores | None:
+        if not (path := self._download(run, name)) or not zipfile.is_zipfile(path):
             return None
         with np.load(path) as file:
-            check_version(path, int(file["version"]), SCORES_VERSION)
+            check_version(path, int(file["version"]), version)
             return {key: file[key] for key in file.files if not key.endswith("_ids")}
 
     def _read_sweep(self, run: Run, facts: Mapping[str, Any]) -> SweepRecord:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import shlex
-import shutil
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -13,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from analysis.document import slug
 from search_spaces.errors import UserError
-from trainables.files import can_write_in, read_json, replacing, write_json
 from trainables.fingerprints import fingerprint
 from tuner._driver.progress import Progress
+from tuner._reporting.publishing import output_folder, publish
 from tuner._request import store_flags, without_password
 from tuner._results import ReportResult
 from tuner._tracking.store import database_path, open_experiment, opening
@@ -25,8 +23,6 @@ from tuner._workspace.workspace import Workspace
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-VERSION = 1
-_LIST_OF_FILES = ".report.json"
 _PACKAGES = ("partial-label-tuner", "mlflow", "matplotlib")
 
 
@@ -45,9 +41,7 @@ class ReportRequest:
 
 def write_report(request: ReportRequest, progress: Progress) -> ReportResult:
     workspace, name = Workspace.locate(request.workspace), _study_name(request.name)
-    out = (request.out or workspace.reports / slug(name or "all")).expanduser().absolute()
-    if not can_write_in(out):
-        raise UserError(f"--out {out} is not a folder that can be written. Name another.")
+    out = output_folder(request.out, workspace, name or "all")
     if request.tracking_uri is None and not database_path(workspace).exists():
         raise UserError(
             f"{workspace.root} has no record to report. Run `tuner sweep` or `tuner study` first, "
@@ -56,12 +50,11 @@ def write_report(request: ReportRequest, progress: Progress) -> ReportResult:
     progress.show("Reading the record")
     with opening(workspace, request.tracking_uri) as client:
         client.search_experiments(max_results=1)
-    from analysis.formats.files import write_files
     from analysis.report.assembly import Subject, assemble
     from tuner._reporting.reading import Reader
     from tuner._reporting.selecting import select
 
-    with tempfile.TemporaryDirectory() as downloads, tempfile.TemporaryDirectory() as draft:
+    with tempfile.TemporaryDirectory() as downloads:
         reader = Reader(client, Path(downloads))
         chosen = select(reader, name)
         subject = Subject(
@@ -74,20 +67,15 @@ def write_report(request: ReportRequest, progress: Progress) -> ReportResult:
             named=bool(name),
         )
         document, findings = assemble(subject, reader)
-        files = write_files(
-            document,
-            Path(draft),
-            lambda done, all_: progress.show("Drawing", f"{done}/{all_}", done / all_),
-        )
-        _publish(Path(draft), files, out)
+    with publish(document, out, progress) as (draft, files):
         warnings = list(reader.warnings)
         try:
-            _log(client, chosen.owner or _own_run(workspace, request, name), Path(draft), name)
+            _log(client, chosen.owner or _own_run(workspace, request, name), draft, name)
         except Exception as error:  # A read-only store should not cost the user the files.
             cause = without_password(first_line(str(error)))
             warnings.append(f"the report is not logged to MLflow ({cause}).")
     texts = tuple(finding.text for finding in findings)
-    return ReportResult(tuple(str(out / file) for file in files), texts, tuple(warnings))
+    return ReportResult(tuple(map(str, files)), texts, tuple(warnings))
 
 
 def _study_name(given: str | None) -> str | None:
@@ -97,20 +85,6 @@ def _study_name(given: str | None) -> str | None:
 
         return name_in(Path(given))
     return given
-
-
-def _publish(draft: Path, files: Sequence[Path], out: Path) -> None:
-    """An earlier report's files go, so that none is taken for part of this one. Others stay."""
-    earlier = read_json(out / _LIST_OF_FILES, VERSION) or {"files": []}
-    for file in files:
-        with replacing(out / file) as scratch:
-            shutil.copyfile(draft / file, scratch)
-    names = [file.as_posix() for file in files]
-    stale = set(earlier["files"]) - set(names)
-    for path in (*out.glob("tables/*"), *out.glob("figures/*")):
-        if path.relative_to(out).as_posix() in stale:
-            path.unlink()
-    write_json(out / _LIST_OF_FILES, {"files": names}, VERSION)
 
 
 def _own_run(workspace: Workspace, request: ReportRequest, name: str | None) -> str:

@@ -7,7 +7,7 @@ from mlflow.entities import Run
 
 from analysis.records import StudyRecord, SweepRecord
 from search_spaces.errors import UserError, unknown_choice
-from search_spaces.studies import PAPER, PARTS, SUMMARIES, settings_among
+from search_spaces.studies import PAPERS, SUMMARIES, settings_among
 from tuner._reporting.reading import Reader
 
 
@@ -22,7 +22,7 @@ class Selection:
 
 def select(reader: Reader, name: str | None) -> Selection:
     arms = [(run, reader.arms(run)) for run in reader.study_runs]
-    parts = PARTS if name == PAPER else (name,)
+    parts = PAPERS.get(name or "", (name,))
     of_study = [(run, [arm for arm in own if arm["study"] in parts]) for run, own in arms]
     loose: list[SweepRecord] = []
     if any(own for _, own in of_study):
@@ -68,4 +68,5 @@ def _nothing_named(reader: Reader, name: str | None, studies: list[str]) -> User
             f"the record has no sweep to report{lost}. Run `tuner sweep` or `tuner study` first, "
             "or name the --workspace or --tracking-uri that they used."
         )
-    return unknown_choice("study, dataset or method", name, [*[PAPER] * bool(studies), *names])
+    papers = [paper for paper, parts in PAPERS.items() if set(parts) & set(studies)]
+    return unknown_choice("study, dataset or method", name, [*papers, *names])

@@ -10,9 +10,9 @@ from torch import Tensor
 from search_spaces.errors import UserError, unknown_choice
 from trainables import thresholds
 from trainables.fingerprints import FileDigests
-from trainables.models.exported import ExportedModel, probabilities
+from trainables.models.backbones import BACKBONES
+from trainables.models.exported import ExportedModel
 from trainables.models.loading import frozen_backbone
-from trainables.models.networks import IMAGENET
 from trainables.models.weights import RANDOM, fetch_weights, identify_weights
 from trainables.training.checkpoints import LostCheckpointError, load_checkpoint
 from trainables.training.jobs import Recipe
@@ -35,7 +35,7 @@ def export_winner(request: ExportRequest, progress: Progress) -> ExportResult:
     recipe, folder = Recipe(**winner.recipe), SegmentFolder(workspace.segments)
     state = _checkpoint(winner, seed, workspace, progress)
     with np.load(folder.scores(seed.key)) as stored:
-        classes, scores = stored["classes"].tolist(), probabilities(stored["val_logits"])
+        classes, scores = stored["classes"].tolist(), thresholds.probabilities(stored["val_logits"])
         cuts = {
             "validation": lambda: thresholds.by_f1(scores, stored["val_labels"]),
             "observed": lambda: thresholds.by_observed_positives(scores, stored[_observed(winner)]),
@@ -59,14 +59,14 @@ def export_winner(request: ExportRequest, progress: Progress) -> ExportResult:
         **asdict(seed),
     }
     tensors = {f"head.{name}": state[f"model.{name}"] for name in ("weight", "bias")}
-    tensors |= {f"backbone.{k}": v for k, v in _backbone(winner, state, workspace).items()}
+    tensors |= _encoder(winner, state, workspace)
     ExportedModel(
         tensors,
         classes,
         cuts,
         recipe.backbone,
         recipe.resolution,
-        winner.feature_scale or IMAGENET,
+        winner.feature_scale or BACKBONES[recipe.backbone].normalisation,
         recipe.precision,
         winner.boost,
         provenance,
@@ -133,8 +133,8 @@ def _checkpoint(
     return load_checkpoint(folder.checkpoint(seed.key))
 
 
-def _backbone(winner: Winner, state: dict[str, Tensor], workspace: Workspace) -> dict[str, Tensor]:
-    recipe, prefix = Recipe(**winner.recipe), "model.encoder.backbone."
+def _encoder(winner: Winner, state: dict[str, Tensor], workspace: Workspace) -> dict[str, Tensor]:
+    recipe, prefix = Recipe(**winner.recipe), "model.encoder."
     if winner.feature_scale or not recipe.frozen:
         return {key.removeprefix(prefix): v for key, v in state.items() if key.startswith(prefix)}
     digests = FileDigests(workspace.cache)
@@ -144,4 +144,4 @@ def _backbone(winner: Winner, state: dict[str, Tensor], workspace: Workspace) ->
             f"{winner.weights} has changed since the sweep. Restore it, or sweep again."
         )
     path: Path | None = None if weights.name == RANDOM else fetch_weights(weights, digests)
-    return frozen_backbone(recipe.backbone, path).state_dict()
+    return frozen_backbone(recipe.backbone, path).state_dict(prefix="backbone.")

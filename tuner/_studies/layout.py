@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from search_spaces.annotation_studies import annotation_arms
 from search_spaces.errors import Unsuited, UserError, unknown_choice
 from search_spaces.settings import SHARED, assignments
 from search_spaces.studies import (
     ON_FEATURES,
-    PAPER,
-    PARTS,
+    PAPERS,
     SUMMARIES,
     TABLE_1,
     Arm,
@@ -88,13 +88,13 @@ def lay_out(request: StudyRequest, bench: Bench) -> Layout:
     skipped = [point for point in points if point.skipped]
     with_factors = [point for point in points if point.arm.factors]
     if len(skipped) == len(points) or (
-        name != PAPER and with_factors and all(point.skipped for point in with_factors)
+        name not in PAPERS and with_factors and all(point.skipped for point in with_factors)
     ):
         raise UserError(skipped[0].skipped)
     builder.warnings += [
         f"{point.arm.study} leaves out {point.arm.method} on {point.request.dataset}: "
         f"{point.skipped}"
-        for point in {(p.arm.study, p.arm.method, p.request.dataset): p for p in skipped}.values()
+        for point in skipped
     ]
     return Layout(name, tuple(points), tuple(dict.fromkeys(builder.warnings)))
 
@@ -108,16 +108,23 @@ class _Builder:
 
     def built_in(self, dataset: str) -> Iterator[Point]:
         name, chosen = self._request.name, self._request.methods
-        if chosen and name not in ("comparison", "single_validation", PAPER):
+        if chosen and name not in ("comparison", "single_validation", "cardinality_paper"):
             raise UserError(f"--methods is for comparison and single_validation, not for {name}.")
         search = self._bench.search(self._own(self._request.sweep(dataset, "an")))
         preset, methods = search.preset, list(chosen or TABLE_1)
         if preset.frozen and not chosen:
             methods = [ON_FEATURES.get(method, method) for method in methods]
         counts = cache(lambda: self._counts(dataset))
-        for study in PARTS if name == PAPER else [name]:
+        flags = self._request.flags
+        for study in PAPERS.get(name, [name]):
+            simulates = study in PAPERS["annotation_paper"]
+            if simulates and search.partial:
+                raise UserError(f"{name} hides labels, so it needs a fully labelled dataset.")
             try:
-                arms = arms_of(study, methods, counts)
+                if simulates:
+                    arms = annotation_arms(study, preset, {*flags.settings, *flags.grid})
+                else:
+                    arms = arms_of(study, methods, counts)
             except Unsuited as reason:
                 request = self._request.sweep(dataset, "cs")
                 yield Point(Arm(study, "cs"), request, preset.name, skipped=str(reason))

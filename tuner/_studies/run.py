@@ -1,7 +1,10 @@
 """A study from request to result."""
 
 import shlex
+import tempfile
+from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 
 from trainables.fingerprints import fingerprint
 from tuner._driver.cautions import cautions_after
@@ -13,6 +16,7 @@ from tuner._driver.setting_up import Bench, Sweep
 from tuner._planning.forecast import tally
 from tuner._planning.plan import SweepPlan
 from tuner._results import ArmResult, StudyResult, TrainingError
+from tuner._studies.gallery import save_gallery
 from tuner._studies.layout import Layout, Point, lay_out
 from tuner._studies.outlook import futures_of, outlook_of_study
 from tuner._studies.request import StudyRequest
@@ -112,7 +116,7 @@ class _Study:
         ]
         return min(counts), max(counts)
 
-    def _write_record(self, status: str) -> None:
+    def _write_record(self, status: str, files: Sequence[Path] = ()) -> None:
         arms = [
             {
                 "study": point.arm.study,
@@ -127,7 +131,7 @@ class _Study:
         ]
         first = not self._record.is_open
         try:
-            self._record.write(arms, status)
+            self._record.write(arms, status, files)
         except Exception as error:
             if first:  # Nothing has trained yet, so a wrong --tracking-uri costs nothing.
                 raise
@@ -138,7 +142,8 @@ class _Study:
         if len(self._plans) < len(runs) or not any(run.result for run in runs):
             cause = next((run.failure for run in runs if run.failure), "Ray stopped early.")
             raise TrainingError(f"the study has no result: {cause}")
-        self._write_record("FINISHED")
+        with tempfile.TemporaryDirectory() as scratch:
+            self._write_record("FINISHED", self._galleries(Path(scratch)))
         outcomes = [outcome for plan in self._plans for outcome in plan.trials()]
         return StudyResult(
             self._layout.name,
@@ -147,6 +152,17 @@ class _Study:
             *tally(outcomes, scheduler.trained, scheduler.replayed),
             tuple(dict.fromkeys(self._warnings)),
         )
+
+    def _galleries(self, folder: Path) -> list[Path]:
+        sweeps = (p.sweep for p in self._layout.points if p.sweep and p.arm.study == "cooccurrence")
+        datas = (sweep.planner.first_outcomes()[0].trial.material.data for sweep in sweeps)
+        tests = {data.dataset_fingerprint: data.splits["test"] for data in datas}
+        files = {
+            folder / f"gallery-{key}.npz": test for key, test in tests.items() if test.pictures
+        }
+        for path, test in files.items():
+            save_gallery(test, path)
+        return list(files)
 
     def _arm_result(self, run: "_ArmRun") -> ArmResult:
         points, result = [p for p, own in self._run_of.items() if own is run], run.result

@@ -45,12 +45,12 @@ def test_is_finite_at_the_extremes(method, workspace):
 
 
 def gradient_at_zero(workspace, method, **settings):
-    """The labels of the first images, and the loss's gradient where every output is 0.5."""
+    """The first labelled images, and the loss's gradient where every output is 0.5."""
     setup, phase = setups_of(workspace, method, settings=QUICK | settings)[-1]
     pack = Pack(setup, [phase.parameters], CPU)
     pack.loss.before_epoch(lambda: pack.train_predictions(3))
-    logits = torch.zeros(1, 8, 10, requires_grad=True)
-    batch = Batch.of(torch.arange(8), pack.loss.context.labels, 3, strong=logits)
+    logits, labels = torch.zeros(1, 8, 10, requires_grad=True), pack.loss.context.labels
+    batch = Batch.of(labels.any(dim=1).nonzero()[:8, 0], labels, 3, strong=logits)
     pack.loss(logits, batch).backward()
     return batch, logits.grad[0] * logits.numel()
 
@@ -110,9 +110,8 @@ def test_sees_no_hidden_label(method, workspace, tmp_path):
     setup, phase = setups_of(workspace, method)[-1]
     pack = Pack(setup, [phase.parameters], CPU)
     labels = pack.supervision
-    assert (labels.train == 1).sum() == (
-        labels.counts.sum() if method == "full" else len(labels.train)
-    )
+    seen = {"random": 1, "full": labels.counts, "ipa": labels.counts * labels.train.all(axis=1)}
+    np.testing.assert_equal((labels.train == 1).sum(axis=1), seen[METHODS[method].labels])
     # Shuffled counts keep their statistics, so only a method that is granted them can tell.
     counts = np.random.default_rng(0).permutation(labels.counts)
     replace(labels, counts=counts, val=~labels.val, test=~labels.test).save(tmp_path / "other.npz")

@@ -13,9 +13,10 @@ from tests.support import batch_of
 from trainables.methods.catalogue import METHODS
 from trainables.methods.entropy import NO_LABEL
 from trainables.methods.estimator import cardinality_scores, match_cardinalities
-from trainables.methods.interface import Context
+from trainables.methods.interface import Batch, Context
 from trainables.metrics import mean_average_precision
 from trainables.models.networks import boosted_logits
+from trainables.training.averaging import Average
 
 BUNDLED = Path(__file__).parents[2] / "vectors" / "losses.json"
 VECTORS = json.loads(Path(os.environ.get("TUNER_LOSS_VECTORS") or BUNDLED).read_text())
@@ -24,6 +25,13 @@ OUR_NAMES = {"k_e": "k_mean", "delta_rel": "delta", "threshold": "tau"}
 
 def leaf(values, dtype):
     return torch.tensor([values], dtype=dtype, requires_grad=True)
+
+
+def teach(loss, scores, dtype):
+    # A score on a threshold must not fall under it on the way to a logit and back.
+    logits = torch.tensor([scores], dtype=torch.float64).logit().add(1e-6).to(dtype)
+    labels = loss.context.labels
+    loss.before_epoch(lambda: iter([(logits, Batch.of(torch.arange(len(labels)), labels, 1))]))
 
 
 def build_loss(method, inputs, dtype):
@@ -37,12 +45,17 @@ def build_loss(method, inputs, dtype):
         for p in loss_type.parameters
     }
     labels = torch.tensor(inputs["observed"], dtype=torch.int8)
+    if method == "lpa_pl":  # A class that no image is labelled with would get no pseudo-label.
+        labels = torch.cat([labels, torch.ones_like(labels[:1])])
+        inputs = {**inputs, "teacher_probs": [*inputs["teacher_probs"], inputs["teacher_probs"][0]]}
     loss = loss_type(Context(parameters, knowledge, labels, trials=1))
     if "counts" in loss.state:
         loss.state["counts"][0] = torch.tensor(given["counts"])
     if "soft" in loss.state:
         soft = np.array(inputs["soft_negatives"], float)
         loss.state["soft"][0] = torch.from_numpy(np.nan_to_num(soft, nan=NO_LABEL))
+    if "teacher_probs" in inputs:
+        teach(loss, inputs["teacher_probs"], dtype)
     if "table" in loss.state:
         loss.state["table"] = leaf(inputs["estimator_logits"], dtype)
     return loss
@@ -92,6 +105,37 @@ def estimate(inputs, dtype):
     return {"scores": scores[0], "cardinalities": counts[0]}
 
 
+def semi_supervised(inputs, unlabelled, dtype):
+    known = 2 * np.array(inputs["observed"]) - 1
+    labels = np.concatenate([known, np.zeros((unlabelled, known.shape[1]), int)])
+    return build_loss("ipa_pl", {"observed": labels, "params": inputs["params"]}, dtype), len(known)
+
+
+def class_aware_labels(inputs, dtype):
+    loss, labelled = semi_supervised(inputs, len(inputs["teacher_probs"]), dtype)
+    teach(loss, [[0.999] * len(inputs["observed"][0])] * labelled + inputs["teacher_probs"], dtype)
+    return {"pseudo_labels": loss.state["pseudo"][0, labelled:].int()}
+
+
+def on_pseudo_labels(inputs, dtype):
+    loss, labelled = semi_supervised(inputs, len(inputs["pseudo_labels"]), dtype)
+    loss.state["pseudo"][0, labelled:] = torch.tensor(inputs["pseudo_labels"])
+    logits = leaf(inputs["logits"] + inputs["logits_unlabelled"], dtype)
+    (value,) = loss(logits, Batch.of(torch.arange(logits.shape[1]), loss.context.labels, 1))
+    value.backward()
+    grad = logits.grad[0]
+    return {"loss": value.item(), "grad": grad[:labelled], "grad_unlabelled": grad[labelled:]}
+
+
+def averaged(inputs, dtype):
+    model = torch.nn.ParameterList([torch.tensor(inputs["initial"], dtype=dtype)])
+    average = Average(model)
+    for weights in inputs["steps"]:
+        model[0].data.copy_(torch.tensor(weights, dtype=dtype))
+        average.update(inputs["params"]["decay"])
+    return {"average": average.model[0]}
+
+
 def mean_ap(inputs, dtype):
     scores = torch.tensor(inputs["scores"], dtype=dtype).numpy()
     return {"map": mean_average_precision(scores, np.array(inputs["observed"], bool))}
@@ -105,14 +149,16 @@ EVALUATORS = {
     "apl_select": select_soft_negatives,
     "cd_estimate": estimate,
     "map": mean_ap,
+    "asl": partial(loss_and_gradient, "lpa_an"),
+    "ipa_pl": on_pseudo_labels,
+    "cap_select": class_aware_labels,
+    "ema": averaged,
 }
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])
 @pytest.mark.parametrize("case", VECTORS["cases"], ids=lambda case: case["id"])
 def test_matches_the_vector(case, precision):
-    if case["method"] not in EVALUATORS:
-        pytest.skip("the method is not implemented")
     got = EVALUATORS[case["method"]](case["inputs"], getattr(torch, precision))
     assert set(got) == set(case["expected"]) - {"loss_with_log_epsilon"}
     for name, value in got.items():

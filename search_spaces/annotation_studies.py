@@ -1,0 +1,65 @@
+"""The experiments of the annotation-cost paper, each as the sweeps that it needs."""
+
+import itertools
+from collections.abc import Collection, Mapping
+
+from search_spaces.annotation import EQUAL_COST
+from search_spaces.presets import Preset
+from search_spaces.settings import Value
+from search_spaces.studies import ON_FEATURES, Arm
+
+_MODELS: dict[str, dict[str, tuple[Value, ...]]] = {
+    "paper": {
+        "backbone": ("resnet50", "resnet50_mldecoder", "vit_clip"),
+        "resolution": (224, 448),
+    },
+    "tiny": {"backbone": ("tiny", "tiny_mldecoder", "tiny_vit")},
+}
+"""Those of Table 1. Other presets have their own model alone."""
+
+
+def annotation_arms(study: str, preset: Preset, given: Collection[str]) -> list[Arm]:
+    """`given` are the keys that the user has set, which narrow Table 1 to their model."""
+
+    def lpa(method: str, modes: Collection[str], **more: Value) -> list[Arm]:
+        return [Arm(study, method, {**more, "labels": mode}) for mode in modes]
+
+    def ipa(method: str, modes: Collection[str], **more: Value) -> list[Arm]:
+        return [Arm(study, method, {**more, "fraction": EQUAL_COST[mode]}) for mode in modes]
+
+    def table_1(model: Mapping[str, Value]) -> list[Arm]:
+        modes = [*EQUAL_COST, "random"]
+        return [
+            *lpa("lpa_an", modes, **model),
+            *ipa("ipa_asl", EQUAL_COST, **model),
+            *lpa("lpa_pl", modes, **model),
+            *ipa("ipa_pl", EQUAL_COST, **model),
+            Arm(study, "supervised", model),
+        ]
+
+    match study:
+        case "annotation_cost":
+            fixed = {*given, *["backbone"] * ("weights" in given)}
+            axes = {k: v for k, v in _MODELS.get(preset.name, {}).items() if k not in fixed}
+            models = (
+                dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())
+            )
+            return [arm for model in models for arm in table_1(model)]
+        case "annotation_baselines":
+            boosted = ON_FEATURES["ll_r_boostlu"] if preset.frozen else "ll_r_boostlu"
+            return lpa(boosted, EQUAL_COST) + lpa("plc", EQUAL_COST) + ipa("ipa_pl", EQUAL_COST)
+        case "annotation_noise":
+            return [
+                arm
+                for noise in ({}, {"noise": "paper"})
+                for arm in lpa("lpa_pl", EQUAL_COST, **noise) + ipa("ipa_pl", EQUAL_COST, **noise)
+            ]
+        case "cooccurrence":
+            mode = ["lpa-3"]
+            return (
+                lpa("lpa_an", mode)
+                + ipa("ipa_asl", mode)
+                + lpa("lpa_pl", mode)
+                + ipa("ipa_pl", mode)
+            )
+    raise KeyError(study)

@@ -1,0 +1,56 @@
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from search_spaces.settings import SHARED
+from trainables.models.backbones import BACKBONES, Decoder
+from trainables.models.decoder import MlDecoder
+from trainables.models.loading import initial_backbone
+from trainables.models.networks import Classifier, build_backbone, build_encoder
+
+
+def test_every_backbone_can_be_chosen():
+    assert set(SHARED["backbone"].choices) == set(BACKBONES)
+
+
+@pytest.mark.parametrize("name", BACKBONES)
+def test_planning_knows_its_size_and_it_reads_any_resolution(name):
+    with torch.device("meta"):
+        encoder = build_encoder(name, build_backbone(name), "fp32", classes=80)
+        model = Classifier(encoder, BACKBONES[name].width, 80, trials=1)
+        assert sum(each.numel() for each in encoder.parameters()) == BACKBONES[name].parameters
+        for side in (BACKBONES[name].min_resolution, 50, 448):
+            pixels = (torch.zeros(2, side, side, 3) - encoder.mean).permute(0, 3, 1, 2)
+            assert encoder.backbone(pixels).shape[:2] == (2, BACKBONES[name].features)
+    assert model.weight.shape == (1, 80, BACKBONES[name].width)
+
+
+def test_past_100_classes_neighbours_share_a_query():
+    decoder = MlDecoder(4, 205, Decoder(8, 8, 2)).eval()
+    by_class = decoder(torch.randn(1, 4, 3, 3))[0]
+    assert by_class.shape == (205, 8) and len(decoder.queries) == 100
+    assert torch.equal(by_class[0], by_class[2]) and not torch.equal(by_class[2], by_class[3])
+    assert not decoder.queries.requires_grad
+
+
+def test_a_file_in_the_names_of_transformers_loads_as_the_same_network(tmp_path):
+    ours, layer = build_backbone("tiny_vit").state_dict(), "vit.encoder.layer.0"
+    names = {
+        "vit.layernorm": "norm",
+        f"{layer}.layernorm_before": "blocks.0.norm1",
+        f"{layer}.layernorm_after": "blocks.0.norm2",
+        f"{layer}.attention.output.dense": "blocks.0.attn.proj",
+        f"{layer}.intermediate.dense": "blocks.0.mlp.fc1",
+        f"{layer}.output.dense": "blocks.0.mlp.fc2",
+    }
+    theirs = {"vit.embeddings.cls_token": ours["cls_token"], "classifier.bias": torch.zeros(9)}
+    theirs["vit.embeddings.position_embeddings"] = ours["pos_embed"]
+    stem = {key: each for key, each in ours.items() if key.startswith("patch_embed.proj")}
+    theirs |= {f"vit.embeddings.patch_embeddings.projection{key[16:]}": stem[key] for key in stem}
+    for kind in ("weight", "bias"):
+        theirs |= {f"{name}.{kind}": ours[f"{own}.{kind}"] for name, own in names.items()}
+        parts = ours[f"blocks.0.attn.qkv.{kind}"].chunk(3)
+        for name, part in zip(("query", "key", "value"), parts, strict=True):
+            theirs[f"{layer}.attention.attention.{name}.{kind}"] = part.clone()
+    save_file(theirs, tmp_path / "w")
+    torch.testing.assert_close(initial_backbone("tiny_vit", tmp_path / "w").state_dict(), ours)

@@ -1,0 +1,38 @@
+"""Vision transformers, as timm builds them, at any resolution."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from timm.models.vision_transformer import VisionTransformer
+from torch import Tensor, nn
+
+_SHAPES: dict[str, dict[str, Any]] = {
+    "vit": {},
+    "vit_clip": {"pre_norm": True, "norm_layer": partial(nn.LayerNorm, eps=1e-5)},
+    "dinov2_small": {
+        **{"img_size": 518, "patch_size": 14},
+        **{"embed_dim": 384, "num_heads": 6, "init_values": 1e-5},
+    },
+    "tiny_vit": {
+        **{"img_size": 32, "patch_size": 4},
+        **{"embed_dim": 64, "num_heads": 2, "depth": 1, "mlp_ratio": 1},
+    },
+}
+
+
+class Transformer(VisionTransformer):
+    """Normalised images -> the class token as a map of one position, `[B, D, 1, 1]`."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            num_classes=0, dynamic_img_size=True, dynamic_img_pad=True, **_SHAPES[name]
+        )
+        self._with_patches = name in ("dinov2_small", "tiny_vit")
+
+    def forward(self, images: Tensor) -> Tensor:  # type: ignore[override]
+        tokens = self.forward_features(images)
+        features = tokens[:, 0]
+        if self._with_patches:  # As in DINOv2's own linear evaluation.
+            features = torch.cat([features, tokens[:, 1:].mean(dim=1)], dim=1)
+        return features[:, :, None, None]

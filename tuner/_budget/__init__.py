@@ -1,0 +1,1 @@
+"""`tuner plan`: how to spend a labelling budget."""

@@ -1,0 +1,50 @@
+"""`tuner plan`."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from tuner._cli.flags import add_placement, add_settings, parse_assignments
+from tuner._cli.tables import table
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("dataset", metavar="DATASET", help="the pilot, which is fully labelled")
+    add("--budget", type=float, required=True, metavar="HOURS", help="of labelling, in all")
+    text = "the time for an image in lpa-1, lpa-2, lpa-3, ipa or count; repeatable"
+    add("--seconds", action="append", default=[], metavar="MODE=S", help=text)
+    add("--annotations", metavar="NAME", help="take the times from this project (default: all)")
+    add("--data", type=Path, metavar="DIR", help="the dataset, in its official layout")
+    add("--seeds", type=int, default=3, metavar="N", help="draws of the images (default: 3)")
+    add("--out", type=Path, metavar="DIR", help="default: under reports in the workspace")
+    add_settings(parser, usual="probe")
+    add_placement(parser)
+
+
+def run(arguments: Namespace) -> tuple[dict[str, object], str]:
+    from tuner._api import plan
+    from tuner._cli.summaries import warning_lines
+
+    flags = {key: v for key, v in vars(arguments).items() if key not in ("command", "run", "json")}
+    flags["seconds"] = parse_assignments("--seconds", flags["seconds"])
+    result = plan(settings=parse_assignments("--set", flags.pop("set")), **flags)
+    times = [(mode, f"{each.seconds:.1f}", each.source) for mode, each in result.seconds.items()]
+    rows = [
+        (
+            s.name,
+            s.images,
+            f"{s.test_map.mean:.2f} ± {s.test_map.std:.2f}",
+            "extrapolated" * s.extrapolated,
+        )
+        for s in result.strategies
+    ]
+    lines = [
+        *("", f"{result.budget_hours:g} hours of labelling on {result.dataset}", ""),
+        *table([("Mode", "Seconds", "Source"), *times]),
+        "",
+        *table([("Strategy", "Images", "Test mAP", ""), *rows]),
+        *("", result.advice, f"The curves are in {result.files[0]}"),
+        *warning_lines(result.warnings),
+    ]
+    return asdict(result), "\n".join(lines)
