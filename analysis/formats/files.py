@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
+from matplotlib.figure import Figure
 
 from analysis.document import Block, Plot, Section, Table
 from analysis.formats.csv import table_as_csv
@@ -62,12 +63,17 @@ def _named_apart(section: Section, uses: Counter[object]) -> list[Block]:
 
 
 def _save(plot: Plot, folder: Path) -> None:
+    save_figure(plot.draw, folder, plot.name)
+
+
+def save_figure(draw: Callable[[], Figure], folder: Path, name: str) -> None:
+    """As `name.png` and `name.pdf`."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()  # A user's text.usetex would read class names as TeX.
         matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type]
         # The font lacks some scripts; the tables have every name.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = plot.draw()
-        figure.savefig(folder / f"{plot.name}.png", dpi=220)
+        figure = draw()
+        figure.savefig(folder / f"{name}.png", dpi=220)
         figure.set_layout_engine("none")  # The first save has laid it out.
-        figure.savefig(folder / f"{plot.name}.pdf", metadata={"CreationDate": None})
+        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})

@@ -1,5 +1,6 @@
 """Decoding and resizing."""
 
+import io
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,6 +34,21 @@ def is_readable(path: Path) -> bool:
     except _UNREADABLE:
         return False
     return True
+
+
+def preview(path: Path, longest_side: int) -> bytes | None:
+    """A JPEG of what `decode` sees, unsquashed and without metadata. None if it is unreadable."""
+    try:
+        with Image.open(path) as image:
+            image.draft(None, (longest_side, longest_side))
+            upright = _upright_rgb(image)
+    except _UNREADABLE:
+        return None
+    upright.thumbnail((longest_side, longest_side))
+    upright.info.clear()
+    jpeg = io.BytesIO()
+    upright.save(jpeg, "JPEG", quality=92, subsampling=0)
+    return jpeg.getvalue()
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:

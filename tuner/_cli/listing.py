@@ -10,6 +10,7 @@ from trainables.data.catalogue import DATASETS
 from trainables.data.own.listing import own_datasets
 from trainables.methods.interface import Method
 from trainables.methods.plugins import all_methods
+from tuner._annotation.project import project_names
 from tuner._cli.tables import table
 from tuner._workspace.workspace import Workspace
 
@@ -17,6 +18,7 @@ from tuner._workspace.workspace import Workspace
 def catalogue(workspace: Workspace, plugins: Iterable[str]) -> dict[str, Any]:
     methods = all_methods(plugins, installed=True)
     datasets = {**DATASETS, **dict.fromkeys(own_datasets(workspace.datasets), "your own")}
+    datasets |= dict.fromkeys(project_names(workspace), "your own, from tuner annotate")
     return {
         "datasets": {name: {"summary": summary} for name, summary in datasets.items()},
         "methods": {

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from search_spaces.errors import UserError, nearest_hint, unknown_choice
-from tuner._cli import export, predict, report, study
+from tuner._cli import annotate, export, predict, report, study
 from tuner._cli.data import add, check, fetch
 from tuner._cli.flags import add_plugin, add_search, add_settings
 
@@ -18,6 +18,7 @@ _COMMANDS = {
     "report": "turn the record into tables, figures and an audit",
     "export": "write a sweep's winner as one model file",
     "predict": "label images with an exported model",
+    "annotate": "label images in a web page, and make a dataset of the answers",
     "status": "show the workspace's sweeps",
     "list": "show the datasets, methods, presets, settings and studies",
     "ui": "open MLflow on the workspace",
@@ -60,6 +61,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _attach(commands["report"], report)
     _attach(commands["export"], export)
     _attach(commands["predict"], predict)
+    _attach(commands["annotate"], annotate)
     commands["ui"].add_argument("--port", type=int, help="default: 5000, or else any free port")
     text = "check, add or fetch a dataset"
     data = subparsers.add_parser("data", help=text, description=text, allow_abbrev=False)

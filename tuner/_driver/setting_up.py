@@ -105,8 +105,11 @@ class Bench:
         if name in DATASETS:
             return load_dataset(name, folder)
         from trainables.data.own.storage import load_own
+        from tuner._annotation.dataset import refresh_dataset
+        from tuner._annotation.project import project_names
 
-        names = own_datasets(self.workspace.datasets)
+        refresh_dataset(self.workspace, name, folder, to_train=True)
+        names = sorted({*own_datasets(self.workspace.datasets), *project_names(self.workspace)})
         if name not in names:
             error = unknown_choice("dataset", name, [*DATASETS, *names])
             raise UserError(f"{error} `tuner data add NAME PATH` adds your own.")

@@ -64,6 +64,10 @@ class Workspace:
         return self.root / "datasets"
 
     @property
+    def annotations(self) -> Path:
+        return self.root / "annotations"
+
+    @property
     def reports(self) -> Path:
         return self.root / "reports"
 

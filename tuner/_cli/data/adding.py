@@ -14,6 +14,7 @@ from trainables.data.own.storage import check_name, read_own, write_own
 from trainables.data.own.survey import Survey
 from trainables.files import replacing
 from trainables.fingerprints import fingerprint
+from tuner._annotation.project import project_names
 from tuner._cli.data import flags
 from tuner._cli.data.summary import summarise
 from tuner._cli.data.terminal import printable, track_images
@@ -27,6 +28,8 @@ def add_dataset(arguments: Namespace) -> tuple[dict[str, object], str]:
     name, path, choices = arguments.name, arguments.path, flags.choices(arguments)
     check_name(name)
     workspace = Workspace.locate(arguments.workspace)
+    if name in project_names(workspace):
+        raise UserError(f"{name} names a project of `tuner annotate`. Choose another name.")
     labels = read_label_file(path, flags.read_options(arguments))
     if problem := size_problem(len(labels.ids), len(labels.classes)):
         raise UserError(f"{path}: {problem}")

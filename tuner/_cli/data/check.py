@@ -23,11 +23,14 @@ def run(arguments: Namespace) -> tuple[dict[str, object], str]:
     from trainables.data.own.listing import own_datasets
     from trainables.data.own.storage import read_own
     from trainables.data.own.survey import survey_built_in, survey_stored
+    from tuner._annotation.dataset import refresh_dataset
+    from tuner._annotation.project import project_names
     from tuner._cli.data.summary import summarise
     from tuner._workspace.workspace import Workspace
 
-    target, folder = arguments.target, Workspace.locate(arguments.workspace).datasets
-    names = [*DATASETS, *own_datasets(folder)]
+    workspace = Workspace.locate(arguments.workspace)
+    target, folder = arguments.target, workspace.datasets
+    names = [*DATASETS, *sorted({*own_datasets(folder), *project_names(workspace)})]
     if target not in names:
         if Path(target).exists():
             return _check_file(Path(target), arguments)
@@ -47,6 +50,7 @@ def run(arguments: Namespace) -> tuple[dict[str, object], str]:
         if target == "cub" and (gap := label_gap(dataset)):
             survey = replace(survey, warnings=(gap,))
         return summarise(survey, False, "A sweep needs them all.")
+    refresh_dataset(workspace, target, arguments.data)
     survey = survey_stored(read_own(folder, target), arguments.data, track_images)
     return summarise(survey, False, "If they have moved, give their folder with --data.")
 

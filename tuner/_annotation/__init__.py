@@ -1,0 +1,1 @@
+"""`tuner annotate`: the labelling page, its journal, and what is made of the answers."""

@@ -1,0 +1,91 @@
+"""A labelling project: the images and classes that its journal speaks of."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from search_spaces.errors import UserError, nearest_hint
+from trainables.data.own.listing import NAME
+from trainables.files import read_json, replacing
+from tuner._annotation.classes import Classes
+from tuner._annotation.journal import History, flush_to_disk, read_history
+from tuner._workspace.workspace import Workspace
+
+VERSION = 1
+_DESCRIPTION = "project.json"
+
+
+@dataclass(frozen=True)
+class Project:
+    workspace: Workspace
+    name: str
+    classes: Classes
+    image_folder: Path
+    images: tuple[str, ...]
+    """Paths inside the image folder, as they were when it was last served."""
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.annotations / self.name
+
+    @property
+    def journal(self) -> Path:
+        return journal_path(self.workspace, self.name)
+
+    def history(self) -> History:
+        return read_history(self.journal)
+
+    def save(self) -> None:
+        places = [os.path.relpath(self.image_folder, self.folder)]
+        # Nothing in a workspace holds its own path.
+        if not self.image_folder.is_relative_to(self.workspace.root):
+            places.append(str(self.image_folder))
+        content = {
+            "version": VERSION,
+            "classes": self.classes.names,
+            "super_classes": self.classes.super_classes,
+            "image_folders": places,
+            "images": self.images,
+        }
+        with replacing(self.folder / _DESCRIPTION) as scratch:
+            scratch.write_text(json.dumps(content, indent=1))
+            flush_to_disk(scratch)
+        for folder in (self.folder, self.workspace.annotations, self.workspace.root):
+            flush_to_disk(folder)
+
+
+def journal_path(workspace: Workspace, name: str) -> Path:
+    return workspace.annotations / name / "journal.jsonl"
+
+
+def project_names(workspace: Workspace) -> list[str]:
+    found = (path.parent.name for path in workspace.annotations.glob(f"*/{_DESCRIPTION}"))
+    return sorted(filter(NAME.fullmatch, found))
+
+
+def check_known(workspace: Workspace, name: str) -> None:
+    if name not in (names := project_names(workspace)):
+        way_out = f"It has: {', '.join(names)}." if names else "`tuner annotate` starts one."
+        raise UserError(
+            f"{workspace.root} has no labelling project {name!r}.{nearest_hint(name, names)} "
+            f"{way_out}"
+        )
+
+
+def load_project(workspace: Workspace, name: str) -> Project:
+    check_known(workspace, name)
+    path = workspace.annotations / name / _DESCRIPTION
+    try:
+        content = read_json(path, VERSION) or {}
+        classes = Classes(tuple(content["classes"]), tuple(content["super_classes"] or ()) or None)
+        places = [(path.parent / place).resolve() for place in content["image_folders"]]
+        images = tuple(content["images"])
+    except (KeyError, TypeError) as error:
+        raise UserError(
+            f"{path} is damaged. Delete it and run `tuner annotate` as before: the answers are "
+            "in the journal beside it."
+        ) from error
+    sample = images[:: len(images) // 100 + 1]
+    folder = max(reversed(places), key=lambda at: sum((at / name).is_file() for name in sample))
+    return Project(workspace, name, classes, folder, images)
