@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from timm.layers import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
@@ -31,7 +32,11 @@ class Transformer(VisionTransformer):
         self._with_patches = name in ("dinov2_small", "tiny_vit")
 
     def forward(self, images: Tensor) -> Tensor:  # type: ignore[override]
-        tokens = self.forward_features(images)
+        patches = self.patch_embed(images)  # [B, h, w, D]
+        # timm would antialias, which DINOv2's positions were not trained for.
+        places = resample_abs_pos_embed(self.pos_embed, list(patches.shape[1:3]), antialias=False)
+        tokens = torch.cat([self.cls_token.expand(len(images), -1, -1), patches.flatten(1, 2)], 1)
+        tokens = self.norm(self.blocks(self.norm_pre(tokens + places)))
         features = tokens[:, 0]
         if self._with_patches:  # As in DINOv2's own linear evaluation.
             features = torch.cat([features, tokens[:, 1:].mean(dim=1)], dim=1)

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from search_spaces.errors import UserError, nearest_hint, unknown_choice
-from tuner._cli import export, plan, predict, report, study
+from tuner._cli import annotate, export, plan, predict, report, study
 from tuner._cli.data import add, check, fetch
 from tuner._cli.flags import add_plugin, add_search, add_settings
 
@@ -19,6 +19,7 @@ _COMMANDS = {
     "export": "write a sweep's winner as one model file",
     "predict": "label images with an exported model",
     "plan": "find the best way to spend a labelling budget",
+    "annotate": "label images in a web page, and make a dataset of the answers",
     "status": "show the workspace's sweeps",
     "list": "show the datasets, methods, presets, settings and studies",
     "ui": "open MLflow on the workspace",
@@ -62,6 +63,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _attach(commands["plan"], plan)
     _attach(commands["export"], export)
     _attach(commands["predict"], predict)
+    _attach(commands["annotate"], annotate)
     commands["ui"].add_argument("--port", type=int, help="default: 5000, or else any free port")
     text = "check, add or fetch a dataset"
     data = subparsers.add_parser("data", help=text, description=text, allow_abbrev=False)
