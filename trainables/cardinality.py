@@ -19,7 +19,7 @@ def knowledge_of(
     if len(sample) == len(counts) and "count_sample" not in given:
         found |= {"counts": counts, "k_mean": counts.mean(), "k_max": counts.max()}
         found["distribution"] = np.bincount(counts) / len(counts)
-    elif len(sample):
+    elif sample.any():  # Images that are known to be empty say nothing of the others.
         bound = int(given.get("k_max", min(-(-6 * sample.max() // 5), classes)))  # 1.2×, rounded up
         if "count_sample" in given:
             order = np.random.RandomState(seed).permutation(len(sample))
