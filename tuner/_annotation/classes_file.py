@@ -19,6 +19,7 @@ from tuner._annotation.classes import Classes
 
 _CLASS = re.compile(r"(sub|fine|object)?(class(es)?|labels?|categor(y|ies)|tags?|names?)(names?)?")
 _PARENT = re.compile(r"((super|parent|coarse)(class|category|label|group)?|group)(e?s|name)?")
+_WRAPPERS = {"categories", "classes", "names"}
 _LIST_MARK = re.compile(r"([-*•]|\d+[.):]?)\s+")
 _FORMS = "Write one name a line, `class,super-class` a line, or YAML such as `animal: [cat, dog]`."
 _Row = tuple[int, list[str]]
@@ -38,12 +39,12 @@ def read_classes(path: Path, encoding: str | None = None) -> Classes:
         raise UserError(f"cannot read --classes {path}: {cause}. Check the path.") from error
     if raw.startswith(b"PK\x03\x04"):
         raise UserError(f"{path} is a spreadsheet or an archive. Save the classes as CSV.")
-    # A fence comes along when the text is copied from a web page. Its line keeps its number.
-    text = re.sub(r"(?m)^```.*", "", re.sub(r"\r\n?", "\n", decode(raw, path, encoding)))
+    # Comments, and the fence of a block copied from a web page, leave their lines empty.
+    text = re.sub(r"(?m)^(```|//).*", "", re.sub(r"\r\n?", "\n", decode(raw, path, encoding)))
     is_document = suffix_of(path) in (".json", ".yaml", ".yml")
     if is_document or re.match(r"\s*(#.*\s+)*([\[{]|[^\n:,;]+:\s*(\[|- ))", text):
         return _settled(path, list(_document_entries(path, _parsed(path, text))))
-    return _settled(path, _table_entries(path, text))
+    return _settled(path, _outline_entries(text) or _table_entries(path, text))
 
 
 def _settled(path: Path, entries: list[_Entry]) -> Classes:
@@ -123,11 +124,15 @@ def _mapping_entries(path: Path, content: dict[str, Any], parent: str) -> Iterat
 
     name, group = field(_CLASS, str | int), field(_PARENT, str)
     values = list(content.values())
-    if (inner := field(_CLASS, list | dict) or field(_PARENT, list | dict)) is not None:
+    inner = field(_CLASS, list | dict) or field(_PARENT, list | dict)
+    # Among other lists, `tags` or `group` is a super-class like the rest.
+    if inner and (sum(isinstance(v, list) for v in values) < 2 or content.keys() & _WRAPPERS):
         # COCO's `categories`, YOLO's `names`, or a super-class with its `classes`.
         yield from _document_entries(path, inner, str(group or name or parent))
     elif name is not None:
         yield _Entry(str(name), parent if group in (None, "none") else group)
+    elif "id" in content:
+        raise UserError(f"{path}: the entry with the id {content['id']} has no `name`. Add one.")
     elif any(isinstance(value, list | dict) or "," in str(value) for value in values):
         for key, value in content.items():
             yield from _document_entries(path, value, "" if key.isdecimal() else key)
@@ -145,6 +150,23 @@ def _mapping_entries(path: Path, content: dict[str, Any], parent: str) -> Iterat
         )
 
 
+def _outline_entries(text: str) -> list[_Entry]:
+    """Classes indented under their super-classes. Empty unless all of the text is like that."""
+    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("# ")]
+    if not re.fullmatch(r"(P(c+)){2,}", "".join("Pc"[line[0].isspace()] for line in lines)):
+        return []
+    entries, parent = [], ""
+    for line in lines:
+        if re.search(r"[,;\t]", name := line.strip()):
+            return []
+        name = name[mark.end() :] if (mark := _LIST_MARK.match(name)) else name
+        if line[0].isspace():
+            entries.append(_Entry(name, parent))
+        else:
+            parent = name.removesuffix(":")
+    return entries
+
+
 def _table_entries(path: Path, text: str) -> list[_Entry]:
     readings = [_rows(path, text, delimiter) for delimiter in "\t;,|"]
     for rows in readings:
@@ -159,15 +181,17 @@ def _table_entries(path: Path, text: str) -> list[_Entry]:
         rows = [(line, cells[1:]) for line, cells in rows]
     if all(len(cells) == 1 or cells[1].isdecimal() for _, cells in rows):
         return [_Entry(cells[0], "", line) for line, cells in rows]
+    # Further columns, such as notes, are safe to leave out once the second is seen to repeat.
+    repeats = len({tuple(cells[1:2]) for _, cells in rows}) < len(rows)
     for line, cells in rows:
-        if len(cells) != 2:
+        if len(cells) < 2 or (len(cells) > 2 and not repeats):
             raise UserError(
                 f"{path}, line {line}: expected `class,super-class`, as on the other lines. For "
                 "other columns, or a title, put the heading `class,super-class` above the table."
             )
     # Super-classes repeat and classes do not, whichever comes first.
-    firsts, seconds = ({cells[side] for _, cells in rows} for side in (0, 1))
-    name = int(len(firsts) < len(seconds))
+    firsts, seconds = ({fold(cells[side]) for _, cells in rows} for side in (0, 1))
+    name = int(len(firsts) < len(seconds) and "" not in firsts)
     return [_Entry(cells[name], cells[1 - name], line) for line, cells in rows]
 
 

@@ -82,8 +82,8 @@ def summary_table(summary: Summary) -> list[list[str]]:
         for person, tally in (*found.people.items(), *together):
             cells = {"Mode": mode, "Person": person, "Images": f"{tally.images:,}"}
             cells["Skipped"] = f"{tally.skipped:,}"
-            cells["Mean s"] = _shown(tally.seconds_mean, "{:.2f}")
-            cells["Median s"] = _shown(tally.seconds_median, "{:.2f}")
+            cells["Mean seconds"] = _shown(tally.seconds_mean, "{:.2f}")
+            cells["Median"] = _shown(tally.seconds_median, "{:.2f}")
             if tally.quality:
                 cells["Checked"] = f"{tally.quality.checked:,}"
                 for score, heading in SCORES.items():

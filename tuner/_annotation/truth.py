@@ -25,11 +25,11 @@ class Truth:
     """The project's classes that the file does not know, and that are not scored either."""
 
 
-def read_truth(path: Path, project: Project, encoding: str | None = None) -> Truth:
+def read_truth(path: Path, project: Project, options: ReadOptions) -> Truth:
     """What the file does not mention of an image is absent."""
     from trainables.data.label_files.reading import read_label_file
 
-    labels = read_label_file(path.expanduser(), ReadOptions(encoding=encoding))
+    labels = read_label_file(path.expanduser(), options)
     ours = {fold(name): name for name in project.classes.names}
     names = {at: ours[fold(name)] for at, name in enumerate(labels.classes) if fold(name) in ours}
     if not names:

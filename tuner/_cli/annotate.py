@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tuner._annotation.modes import MODES
+from tuner._cli.data.flags import add_reading_flags
 from tuner._cli.data.terminal import printable_errors
 
 
@@ -16,7 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--name", help="of the project and its dataset (default: from the folder's name)")
     add("--summary", action="store_true", help="print time and quality, draw them, and exit")
     add("--truth", type=Path, metavar="LABEL_FILE", help="full labels to score the answers by")
-    add("--encoding", metavar="NAME", help="of --classes and --truth, such as cp1251")
     add = parser.add_argument_group("where the page is served").add_argument
     add("--port", type=int, help="default: 8765, or else any free port")
     text = "default: 127.0.0.1; beyond loopback, the page needs a token"
@@ -24,6 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     text = "another name by which browsers reach this machine"
     add("--allow-host", metavar="NAME", action="append", default=[], help=text)
     add("--token", help="default: $TUNER_ANNOTATE_TOKEN, or a new one where one is needed")
+    text = "where --truth is ambiguous (--encoding also holds for --classes)"
+    add_reading_flags(parser.add_argument_group(text).add_argument)
 
 
 @printable_errors()

@@ -22,6 +22,7 @@ from tuner._annotation.project import Project, load_project
 from tuner._annotation.server import listen, serve
 from tuner._annotation.summary import Summary, summarise, summary_table
 from tuner._annotation.truth import Truth, read_truth
+from tuner._cli.data.flags import read_options
 from tuner._cli.data.terminal import printable
 from tuner._cli.tables import table
 from tuner._wording import typed
@@ -76,7 +77,8 @@ def summarise_project(arguments: Namespace) -> tuple[dict[str, object], str]:
 
 
 def _truth(arguments: Namespace, project: Project) -> Truth | None:
-    return read_truth(arguments.truth, project, arguments.encoding) if arguments.truth else None
+    options = replace(read_options(arguments), classes=None)
+    return read_truth(arguments.truth, project, options) if arguments.truth else None
 
 
 def _warn_of_unreadable(image: str) -> None:
@@ -88,7 +90,8 @@ def _announce(desk: Desk, url: str, as_json: bool) -> None:
     images, groups = len(project.images), len(set(classes.super_classes or ()))
     if as_json:
         content = {"url": url, "name": project.name, "mode": desk.mode, "images": images}
-        content |= {"labelled": desk.answered, **asdict(classes)}
+        content |= {"labelled": desk.answered, "classes": classes.names}
+        content["super_classes"] = classes.super_classes
         print(json.dumps(content), flush=True)
         return
     grouped = f" in {groups} super-classes" if groups else ""

@@ -1,12 +1,12 @@
 // The questions about one image. This knows nothing of the page or the server.
 
 const PROMINENT = "Which class is the most prominent?";
-const FIRST_GROUP = "Going down the list, which is the first super-class in the image?";
+const FIRST = "Which is the first of these in the image?";
 const QUESTIONS = {
-  "lpa-1": ["Which super-class holds the most prominent object?", PROMINENT],
-  "lpa-2": [FIRST_GROUP, PROMINENT],
-  "lpa-3": [FIRST_GROUP, "Going down the list, which is the first class in the image?"],
-  ipa: ["Check every super-class, and open each one in the image.", "Tick every class in the image."],
+  "lpa-1": ["What kind is the most prominent object?", PROMINENT],
+  "lpa-2": [FIRST, PROMINENT],
+  "lpa-3": [FIRST, FIRST],
+  ipa: ["Open every super-class in the image.", "Tick every class in the image."],
 };
 QUESTIONS.count = QUESTIONS["lpa-1"];
 const COUNTS_SHOWN = 10;
@@ -55,14 +55,16 @@ export class Interview {
   }
 
   get question() {
-    if (this.typing === "count") return "How many different classes are in the image?";
+    if (this.typing === "count") return "How many classes are in the image?";
     return QUESTIONS[this.#mode][this.#group || this.typing ? 1 : 0];
   }
 
   get hint() {
     if (this.typing === "count") return `Include ${this.labels[0]}. Two of a kind count once.`;
     const ticked = this.#labels.size ? `Ticked: ${this.labels.join(", ")}.` : "";
-    return `${this.#open && !this.typing ? `In ${this.#open.name}.` : ""} ${ticked}`.trim();
+    const where = this.#open && !this.typing ? `In ${this.#open.name}.` : "";
+    const how = this.question === FIRST ? "Go down the list: its order is random." : "";
+    return [where, how, ticked].filter(Boolean).join(" ");
   }
 
   get options() {
@@ -83,7 +85,7 @@ export class Interview {
     }
     return this.#groups.map((group) => ({
       name: group.name,
-      detail: group.classes.join(", "),
+      detail: group.classes.join(", ") === group.name ? "" : group.classes.join(", "),
       marked: group.classes.some((name) => this.#labels.has(name)),
       choose: () => (this.#open = group),
     }));

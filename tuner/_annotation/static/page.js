@@ -69,7 +69,6 @@ async function showTurn() {
   cursor = NO_CURSOR;
   stopwatch.reset(task?.seconds ?? 0);
   view.showProgress(turn);
-  byId("none").disabled = !isShown;
   document.body.dataset.state = task ? "ready" : "done";
   draw();
   byId("options").scrollTop = 0;
@@ -79,12 +78,14 @@ async function showTurn() {
 function draw() {
   view.showStep(interview ?? ending(), cursor, choose);
   byId("find").hidden = !interview?.canSearch;
+  byId("none").disabled = !interview;
   const buttons = [];
-  if (interview && !interview.isAtTop) buttons.push(view.button("Esc", "Back", back));
-  if (interview?.typing === "count" || (interview?.ticks && !interview.typing)) {
-    const saves = interview.typing || interview.isAtTop;
-    buttons.push(view.button("Enter", saves ? "Save" : "Done here", enter, "main"));
+  if (interview?.ticks && !interview.typing) {
+    buttons.push(view.button("Enter", interview.isAtTop ? "Save" : "Done here", enter, "main"));
+  } else if (interview && !interview.isAtTop) {
+    buttons.push(view.button("Esc", "Back", back));
   }
+  if (interview?.typing === "count") buttons.push(view.button("Enter", "Save", enter, "main"));
   if (!turn.task && turn.skipped) {
     buttons.push(view.button("Enter", "Look at the skipped images again", enter, "main"));
   }
@@ -133,14 +134,19 @@ function search() {
 function move(by) {
   step(() => {
     const { length } = interview.options;
-    if (length) cursor = cursor === NO_CURSOR && by < 0 ? length - 1 : (cursor + by + length) % length;
+    const from = cursor === NO_CURSOR && by < 0 ? 0 : cursor;
+    if (length) cursor = (from + by + length) % length;
   });
+}
+
+function enterSaves() {
+  return interview.typing === "count" ? cursor === NO_CURSOR : interview.ticks && interview.isAtTop;
 }
 
 function enter() {
   if (!interview) {
     if (!turn.task) send("turn", { with_skipped: true });
-  } else if (interview.typing === "count" ? cursor === NO_CURSOR : interview.ticks && interview.isAtTop) {
+  } else if (enterSaves()) {
     step(() => view.showProblem(interview.finish()));
   } else if (interview.ticks && !interview.typing) {
     back();
@@ -150,8 +156,10 @@ function enter() {
 }
 
 function none() {
-  // One slip of a finger must not throw away what is ticked.
-  if (interview?.ticks && interview.labels.length) {
+  if (interview && !interview.isAtTop) {
+    // Inside a super-class it speaks of that one alone, and not of the whole image.
+    back();
+  } else if (interview?.labels.length) {
     view.showProblem(`Untick ${interview.labels.join(", ")} first, or save with Enter.`);
   } else if (interview) {
     send("answer", { labels: [] });
@@ -214,7 +222,7 @@ function actionOf(event) {
   if (event.target instanceof HTMLButtonElement && ["enter", " "].includes(key)) return null;
   if (ALWAYS[event.key]) return ALWAYS[event.key];
   // A count has no letters, so N, S and U still work there.
-  if (isTyping) return interview.typing === "count" && "nsu".includes(key) ? UNLESS_TYPING[key] : null;
+  if (isTyping && !(interview.typing === "count" && "nsu".includes(key))) return null;
   const at = view.OPTION_KEYS.indexOf(key);
   return at < 0 ? UNLESS_TYPING[key] : () => choose(at);
 }

@@ -32,7 +32,7 @@ export function showProgress(turn) {
   byId("file").textContent = turn.task?.name ?? "";
   byId("last").textContent = turn.last ? `Last: ${describe(turn.last)}` : "";
   byId("undo").disabled = !turn.last;
-  byId("none").disabled = byId("skip").disabled = !turn.task;
+  byId("skip").disabled = !turn.task;
 }
 
 function describe({ kind, labels, count }) {
@@ -55,6 +55,7 @@ export function showStep({ question, hint, options = [], typing = null, typed = 
     const key = typing ? "" : (OPTION_KEYS[at] ?? "").toUpperCase();
     const row = button(key, element("span", "name", option.name), () => choose(at), "option");
     if (option.detail) row.append(element("span", "detail", option.detail));
+    row.title = option.detail ?? "";
     if (option.ticked !== undefined) row.setAttribute("aria-pressed", option.ticked);
     row.classList.toggle("marked", Boolean(option.marked || option.ticked));
     row.classList.toggle("cursor", at === cursor);

@@ -1,6 +1,7 @@
 """The flags that `data add` and `data check` share, and what they become."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,8 +23,12 @@ def add_file_flags(parser: ArgumentParser) -> None:
     add("--counts", type=Path, metavar="FILE", help="a table: image, number of classes present")
     add("--seed", type=int, metavar="N", help="for the splits that the file lacks (default: 0)")
     add("--skip-bad", action="store_true", help="leave out missing and corrupt images")
-    add = parser.add_argument_group("where the file is ambiguous").add_argument
-    add("--classes", type=Path, metavar="FILE", help="class names, one on each line")
+    group = parser.add_argument_group("where the file is ambiguous")
+    group.add_argument("--classes", type=Path, metavar="FILE", help="class names, one on each line")
+    add_reading_flags(group.add_argument)
+
+
+def add_reading_flags(add: Callable[..., object]) -> None:
     add("--id-column", metavar="NAME", help="the column that names the image")
     add("--label-columns", metavar="A,B", help="the columns that hold the labels")
     add("--tag-separator", metavar="TEXT", help="what stands between an image's tags")
