@@ -3,6 +3,7 @@
 // Along the keyboard's rows, without N, S and U.
 export const OPTION_KEYS = [..."1234567890qwertyiopadfghjklzxcvbm"];
 const OPTIONS_SHOWN = 500;
+const ROWS_IN_ONE_COLUMN = 13;
 
 export const byId = (id) => document.getElementById(id);
 
@@ -64,7 +65,8 @@ export function showStep({ question, hint, options = [], typing = null, typed = 
   });
   if (options.length > rows.length) rows.push(element("p", "", "Press / to find the others."));
   if (typing && !options.length) rows.push(element("p", "", "No class has that in its name."));
-  byId("options").className = typing ?? "";
+  const isLong = options.length > ROWS_IN_ONE_COLUMN && !options.some((option) => option.detail);
+  byId("options").className = typing ?? (isLong ? "long" : "");
   byId("options").replaceChildren(...rows);
   rows[cursor]?.scrollIntoView({ block: "nearest" });
 }
