@@ -3,6 +3,7 @@
 // Along the keyboard's rows, without N, S and U.
 export const OPTION_KEYS = [..."1234567890qwertyiopadfghjklzxcvbm"];
 const OPTIONS_SHOWN = 500;
+const ROWS_IN_ONE_COLUMN = 13;
 
 export const byId = (id) => document.getElementById(id);
 
@@ -32,7 +33,7 @@ export function showProgress(turn) {
   byId("file").textContent = turn.task?.name ?? "";
   byId("last").textContent = turn.last ? `Last: ${describe(turn.last)}` : "";
   byId("undo").disabled = !turn.last;
-  byId("none").disabled = byId("skip").disabled = !turn.task;
+  byId("skip").disabled = !turn.task;
 }
 
 function describe({ kind, labels, count }) {
@@ -55,6 +56,7 @@ export function showStep({ question, hint, options = [], typing = null, typed = 
     const key = typing ? "" : (OPTION_KEYS[at] ?? "").toUpperCase();
     const row = button(key, element("span", "name", option.name), () => choose(at), "option");
     if (option.detail) row.append(element("span", "detail", option.detail));
+    row.title = option.detail ?? "";
     if (option.ticked !== undefined) row.setAttribute("aria-pressed", option.ticked);
     row.classList.toggle("marked", Boolean(option.marked || option.ticked));
     row.classList.toggle("cursor", at === cursor);
@@ -63,7 +65,8 @@ export function showStep({ question, hint, options = [], typing = null, typed = 
   });
   if (options.length > rows.length) rows.push(element("p", "", "Press / to find the others."));
   if (typing && !options.length) rows.push(element("p", "", "No class has that in its name."));
-  byId("options").className = typing ?? "";
+  const isLong = options.length > ROWS_IN_ONE_COLUMN && !options.some((option) => option.detail);
+  byId("options").className = typing ?? (isLong ? "long" : "");
   byId("options").replaceChildren(...rows);
   rows[cursor]?.scrollIntoView({ block: "nearest" });
 }
