@@ -19,6 +19,8 @@ from tuner._driver.progress import Progress
 from tuner._driver.scheduler import Lane, Scheduler
 from tuner._driver.setting_up import set_up
 from tuner._request import Request
+from tuner._workspace.sharing import segments_of
+from tuner._workspace.workspace import Workspace
 
 QUICK = {"subsample": 0.15, "epochs": 4, "precision": "fp32"}
 TINY_PROBE = {**QUICK, "backbone": "tiny", "resolution": 32}
@@ -51,8 +53,14 @@ def setups_of(workspace, method, **request):
         trial = sweep.planner.plan(guess=lambda stage: (0, 2)).current.outcomes[0].trial
         material = trial.material
         bench = sweep.bench
-        inputs = Preparation(bench.workspace, bench.resources, Progress()).inputs_for(material)
+        inputs = Preparation(
+            bench.workspace, Scheduler(bench, Progress()).placement, Progress()
+        ).inputs_for(material)
     return [(trial.setup(phase, inputs), phase) for phase in trial.phases]
+
+
+def segments_in(workspace):
+    return segments_of(Workspace(workspace))
 
 
 def scheduler_of(sweep):

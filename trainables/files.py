@@ -1,5 +1,6 @@
 """Atomic writes, and the version that every stored format carries."""
 
+import errno
 import json
 import os
 import uuid
@@ -59,3 +60,10 @@ def check_version(path: Path, found: int, known: int) -> None:
         raise UserError(
             f"{path} has format {found}, and this tuner reads up to {known}. Upgrade tuner."
         )
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """safetensors and SQLite give no errno."""
+    signs = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full"
+    no_space = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    return no_space or any(sign in str(error) for sign in signs)

@@ -1,21 +1,24 @@
-"""A job as a Ray Tune trainable: one step is one epoch of a pack."""
+"""What runs in Ray's workers. Each imports torch itself, so that the driver need not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from ray import tune
 
-from trainables.training.jobs import Report
+from trainables.storage.node_cache import fetch_missing
+from trainables.training.jobs import Placement, Recipe, Report
 
 
 class JobTrainable(tune.Trainable):
+    """A job as a Tune trial: one step is one epoch of a pack."""
+
     _reports: Iterator[Report]
 
     def setup(self, config: dict[str, Any]) -> None:
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        # Imported here so that only workers pay for torch.
         from trainables.training.worker import run_job
 
         self._reports = run_job(new_config["job"], new_config["placement"])
@@ -24,3 +27,21 @@ class JobTrainable(tune.Trainable):
     def step(self) -> dict[str, Any]:
         report = next(self._reports, None)
         return {"report": report, "done": report is None}
+
+
+class FeatureActor:
+    def __init__(self, recipe: Recipe, weights: Mapping[str, int], placement: Placement) -> None:
+        """`weights` holds the size of their file by its name, or nothing for random ones."""
+        import torch
+
+        from trainables.data.features import Extractor
+
+        assert placement.cache
+        torch.set_num_threads(placement.threads)
+        folder = fetch_missing(placement.cache, weights)
+        self._extractor = Extractor(
+            recipe, next((folder / name for name in weights), None), placement.gpu
+        )
+
+    def extract(self, pixels: np.ndarray) -> np.ndarray:
+        return self._extractor.extract(pixels)

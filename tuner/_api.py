@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from trainables.files import check_writable
 from tuner._budget.request import BudgetRequest
 from tuner._driver.progress import Progress, open_progress
-from tuner._request import Request
+from tuner._request import Request, placement_of
 from tuner._results import (
     ExportResult,
     PlanResult,
@@ -36,7 +36,9 @@ def sweep(
     search: str = "staged",
     trials: int | None = None,
     prune: bool = False,
-    gpus_per_trial: float | None = None,
+    gpus_per_trial: float | str | None = None,
+    address: str | None = None,
+    storage: str | Path | None = None,
     plugins: Iterable[str | Path] = (),
     tracking_uri: str | None = None,
     workspace: str | Path | None = None,
@@ -59,7 +61,7 @@ def sweep(
         search=search,
         trials=trials,
         prune=prune,
-        gpus_per_trial=gpus_per_trial,
+        **placement_of(gpus_per_trial, address, storage),
         plugins=tuple(map(str, _as_tuple(plugins))),
         tracking_uri=tracking_uri,
         workspace=_as_path(workspace),
@@ -108,7 +110,9 @@ def study(
     search: str = "staged",
     trials: int | None = None,
     prune: bool = False,
-    gpus_per_trial: float | None = None,
+    gpus_per_trial: float | str | None = None,
+    address: str | None = None,
+    storage: str | Path | None = None,
     plugins: Iterable[str | Path] = (),
     tracking_uri: str | None = None,
     workspace: str | Path | None = None,
@@ -125,7 +129,7 @@ def study(
         search=search,
         trials=trials,
         prune=prune,
-        gpus_per_trial=gpus_per_trial,
+        **placement_of(gpus_per_trial, address, storage),
         plugins=tuple(map(str, _as_tuple(plugins))),
         tracking_uri=tracking_uri,
         workspace=_as_path(workspace),
@@ -146,7 +150,9 @@ def plan(
     settings: Mapping[str, object] | None = None,
     seeds: int = 3,
     out: str | Path | None = None,
-    gpus_per_trial: float | None = None,
+    gpus_per_trial: float | str | None = None,
+    address: str | None = None,
+    storage: str | Path | None = None,
     tracking_uri: str | None = None,
     workspace: str | Path | None = None,
     quiet: bool = False,
@@ -160,7 +166,7 @@ def plan(
         preset=preset,
         settings=settings or {},
         seeds=seeds,
-        gpus_per_trial=gpus_per_trial,
+        **placement_of(gpus_per_trial, address, storage),
         tracking_uri=tracking_uri,
         workspace=_as_path(workspace),
     )

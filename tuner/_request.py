@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from search_spaces.errors import UserError
+
 _STORED_AS_THEY_ARE = (
     "command",
     "dataset",
@@ -34,6 +36,9 @@ class Request:
     trials: int | None = None
     prune: bool = False
     gpus_per_trial: float | None = None
+    """None is `auto`."""
+    address: str | None = None
+    storage: str | None = None
     tracking_uri: str | None = None
     workspace: Path | None = None
     plugins: Sequence[str] = ()
@@ -84,11 +89,24 @@ class Request:
             ("--search", None if self.search == "staged" else self.search),
             ("--trials", self.trials),
             ("--gpus-per-trial", self.gpus_per_trial),
+            ("--address", self.address),
+            ("--storage", self.storage),
         ]
         return [*_given(flags), *["--prune"] * self.prune, *self.store_flags()]
 
     def store_flags(self) -> list[str]:
         return store_flags(self.tracking_uri, self.workspace)
+
+
+def placement_of(share: object, address: str | None, storage: object) -> dict[str, Any]:
+    """The fields of a request that say where it runs."""
+    try:
+        gpus = None if share in (None, "auto") else float(str(share))
+    except ValueError:
+        raise UserError(
+            f"--gpus-per-trial takes auto or a number such as 0.25, not {share!r}."
+        ) from None
+    return {"gpus_per_trial": gpus, "address": address, "storage": storage and str(storage)}
 
 
 def store_flags(tracking_uri: str | None, workspace: Path | None) -> list[str]:

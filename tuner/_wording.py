@@ -35,3 +35,7 @@ def typed(*words: str) -> str:
 
 def first_line(text: str) -> str:
     return text.strip().partition("\n")[0]
+
+
+def last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

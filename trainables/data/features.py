@@ -1,6 +1,5 @@
 """Frozen features, computed once for all the heads that train on them."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,19 +14,20 @@ from trainables.training.jobs import Recipe
 _BATCH = 16
 
 
-def extract_features(
-    chunks: Iterable[np.ndarray], recipe: Recipe, weights: Path | None, gpu: bool
-) -> Iterator[np.ndarray]:
-    """uint8 `[n, H, W, 3]` -> float32 `[n, D]`, chunk by chunk."""
-    backbone = frozen_backbone(recipe.backbone, weights)
-    device = choose_device(gpu)
-    encoder = (
-        Encoder(backbone, recipe.precision, BACKBONES[recipe.backbone].normalisation)
-        .to(device)
-        .eval()
-    )
-    for chunk in chunks:
+class Extractor:
+    def __init__(self, recipe: Recipe, weights: Path | None, gpu: bool) -> None:
+        backbone, kind = frozen_backbone(recipe.backbone, weights), BACKBONES[recipe.backbone]
+        self._device = choose_device(gpu)
+        self._encoder = (
+            Encoder(backbone, recipe.precision, kind.normalisation).to(self._device).eval()
+        )
+
+    def extract(self, pixels: np.ndarray) -> np.ndarray:
+        """uint8 `[n, H, W, 3]` -> float32 `[n, D]`."""
         with torch.inference_mode():
-            batches = torch.from_numpy(chunk).to(device).split(_BATCH)
-            features = torch.cat([pool(encoder(pixels)) for pixels in batches])
-        yield features.cpu().numpy()
+            batches = torch.tensor(pixels, device=self._device).split(_BATCH)
+            return torch.cat([pool(self._encoder(batch)) for batch in batches]).cpu().numpy()
+
+    def close(self) -> None:
+        del self._encoder
+        torch.cuda.empty_cache()

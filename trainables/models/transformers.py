@@ -32,6 +32,7 @@ class Transformer(VisionTransformer):
         self._with_patches = name in ("dinov2_small", "tiny_vit")
 
     def forward(self, images: Tensor) -> Tensor:  # type: ignore[override]
+        assert self.cls_token is not None
         patches = self.patch_embed(images)  # [B, h, w, D]
         # timm would antialias, which DINOv2's positions were not trained for.
         places = resample_abs_pos_embed(self.pos_embed, list(patches.shape[1:3]), antialias=False)

@@ -8,6 +8,7 @@ from trainables.fingerprints import FileDigests
 from trainables.models.backbones import BACKBONES
 
 RANDOM = "random"
+_FILE = "model.safetensors"
 _OPEN_CLIP = "timm/vit_base_patch16_clip_224.laion2b_ft_in1k"
 
 
@@ -114,10 +115,25 @@ def fetch_weights(weights: Weights, digests: FileDigests) -> Path:
     return path
 
 
+def downloaded(weights: Weights) -> bool:
+    if weights.url:
+        return _place_of(weights.url).exists()
+    from huggingface_hub import try_to_load_from_cache
+
+    repository = str(weights.hub_repository)
+    return isinstance(try_to_load_from_cache(repository, _FILE, revision=weights.hub_revision), str)
+
+
+def _place_of(url: str) -> Path:
+    import torch.hub
+
+    return Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+
+
 def _from_url(url: str, digest: str) -> Path:
     import torch.hub
 
-    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    path = _place_of(url)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         torch.hub.download_url_to_file(url, str(path), hash_prefix=digest, progress=False)
@@ -128,4 +144,4 @@ def _from_hub(weights: Weights) -> Path:
     from huggingface_hub import hf_hub_download
 
     repository = str(weights.hub_repository)
-    return Path(hf_hub_download(repository, "model.safetensors", revision=weights.hub_revision))
+    return Path(hf_hub_download(repository, _FILE, revision=weights.hub_revision))

@@ -1,14 +1,21 @@
 """Units of work, as they cross from the driver to a worker."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Literal, Self
 
 from search_spaces.settings import Value
+from trainables.fingerprints import fingerprint
+from trainables.methods.catalogue import METHODS
 from trainables.methods.interface import Loss
+from trainables.storage.base import Storage
 
 LOOP_VERSION = 1
 """In every segment's key. Raise it when the loop's arithmetic or randomness changes."""
+
+RELEASE = fingerprint(LOOP_VERSION, {m.loss.name: m.loss.version for m in METHODS.values()})
+"""A node with other arithmetic would store its results under the driver's keys."""
 
 OPTIONAL: dict[str, Value] = {
     "weight_decay": 0,
@@ -58,6 +65,22 @@ class Inputs:
     """By split."""
     supervision: Path
     weights: Path | None
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    """By file name, once the files are built."""
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.stores.values(), self.supervision, *filter(None, [self.weights])]
+
+    @property
+    def family(self) -> str:
+        """The same for every seed, subsample and supervision."""
+        return self.stores["test"].name
+
+    def moved(self, place: Callable[[Path], Path]) -> Self:
+        stores = {split: place(path) for split, path in self.stores.items()}
+        weights = self.weights and place(self.weights)
+        return replace(self, stores=stores, supervision=place(self.supervision), weights=weights)
 
 
 @dataclass(frozen=True)
@@ -111,25 +134,50 @@ class ScoreJob:
         return (self.key,)
 
 
-Job = TrainJob | ScoreJob
+@dataclass(frozen=True)
+class MeasureJob:
+    """Find how much memory a step takes."""
+
+    setup: Setup
+    parameters: tuple[Mapping[str, Value], ...]
+    keys: tuple[str]
+
+
+Job = TrainJob | ScoreJob | MeasureJob
 
 
 @dataclass(frozen=True)
 class Placement:
     """Where a job runs and writes."""
 
-    segments: Path
+    segments: Storage
     threads: int
     gpu: bool
+    cache: Storage | None = None
+    """Holds the inputs, for a node that has no disk in common with the driver."""
+    release: str = RELEASE
+
+
+@dataclass(frozen=True)
+class Memory:
+    peak: int
+    total: int
+
+
+Fault = Literal["trial", "setback", "memory", "storage", "node"]
+"""Whose an error is. Only a trial's own, or a setback that keeps coming back, fails the trial."""
 
 
 @dataclass(frozen=True)
 class Report:
-    """One step of a job: an epoch of a pack, a test score, or an error."""
+    """One step of a job: an epoch of a pack, a test score, a measurement, or an error."""
 
     manifest: str | None = None
     trained: tuple[str, ...] = ()
     replayed: tuple[str, ...] = ()
+    saved: tuple[str, ...] = ()
+    """Checkpoints, as are the discarded."""
+    discarded: tuple[str, ...] = ()
+    memory: Memory | None = None
     error: str | None = None
-    retry: bool = False
-    """The error was in the surroundings, so the job may succeed if planned again."""
+    fault: Fault = "trial"

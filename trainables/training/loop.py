@@ -68,14 +68,26 @@ class Pack:
         for step, (rows, inputs) in enumerate(batches):
             if self.cycle:
                 self._follow_cycle(self.cycle.index(epoch) * steps + step, len(self.cycle) * steps)
-            losses = self._losses(self._augmented(inputs, mirrored, rows), rows, epoch)
-            self.optimiser.zero_grad()
-            losses.sum().backward()
-            self.optimiser.step()
+            losses = self._step(self._augmented(inputs, mirrored, rows), rows, epoch)
             if self.average:
                 self.average.update(decay)
-            total += losses.detach() * len(rows)
+            total += losses * len(rows)
         return (total / len(order)).cpu().numpy()
+
+    def try_out(self) -> None:
+        """All that an epoch allocates. The second step has Adam's moments beside its own needs."""
+        rows = np.arange(2 * self.recipe.batch_size) % len(self._labels)
+        self.model.train()
+        for batch in load_batches(self._stores["train"], rows, self.recipe.batch_size, self.device):
+            self._step(batch[1], batch[0], epoch=2)
+        next(self._predict("val"))
+
+    def _step(self, inputs: Tensor, rows: Tensor, epoch: int) -> Tensor:
+        self.optimiser.zero_grad()
+        losses = self._losses(inputs, rows, epoch)
+        losses.sum().backward()
+        self.optimiser.step()
+        return losses.detach()
 
     def _order(self, generator: np.random.Generator) -> np.ndarray:
         shown = self.loss.training_rows()

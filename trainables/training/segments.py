@@ -5,12 +5,12 @@ A manifest is written last, so it marks its segments done, and for a whole pack 
 
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from operator import attrgetter
-from pathlib import Path
 
 from trainables.files import read_json, write_json
-from trainables.fingerprints import fingerprint
+from trainables.storage.base import Storage
 
 VERSION = 1
 SCORES_VERSION = 1
@@ -27,6 +27,8 @@ class Segment:
     loss: float | None = None
     val_map: float | None = None
     val_map_single: float | None = None
+    family: str | None = None
+    """Names the images and what is made of them, which tells `gc` whose checkpoint it is."""
 
     @property
     def diverged(self) -> bool:
@@ -44,42 +46,52 @@ class HeldOutScore:
     test_map: float
 
 
+CHECKPOINT, SCORES = ".safetensors", ".scores.npz"
+
+
+def is_manifest(name: str) -> bool:
+    return name.startswith("manifest-")
+
+
 @dataclass(frozen=True)
 class SegmentFolder:
-    path: Path
-
-    def checkpoint(self, key: str) -> Path:
-        return self.path / f"{key}.safetensors"
-
-    def scores(self, key: str) -> Path:
-        return self.path / f"{key}.scores.npz"
+    storage: Storage
 
     def has_checkpoint(self, key: str) -> bool:
-        return self.checkpoint(key).exists()
+        return self.storage.size(key + CHECKPOINT) is not None
 
     def has_winner(self, key: str) -> bool:
         """Whether the files that an export reads are there."""
-        return self.has_checkpoint(key) and zipfile.is_zipfile(self.scores(key))
+        with suppress(FileNotFoundError), self.storage.reading(key + SCORES) as scores:
+            return zipfile.is_zipfile(scores) and self.has_checkpoint(key)
+        return False
 
-    def discard_unless_scored(self, key: str) -> None:
+    def discard_unless_scored(self, key: str) -> bool:
         """Remove a checkpoint, unless it is some sweep's winner."""
-        if not self.scores(key).exists():
-            self.checkpoint(key).unlink(missing_ok=True)
+        if self.storage.size(key + SCORES) is not None:
+            return False
+        self.storage.delete(key + CHECKPOINT)
+        return True
 
     def manifests(self) -> set[str]:
-        return {path.name for path in self.path.glob("manifest-*.json")}
+        return set(filter(is_manifest, self.storage.names()))
 
     def write_manifest(
         self, segments: Sequence[Segment] = (), tests: Sequence[HeldOutScore] = ()
     ) -> str:
+        from trainables.fingerprints import fingerprint  # `tuner status` does without NumPy.
+
         content = {"segments": list(map(asdict, segments)), "tests": list(map(asdict, tests))}
         name = f"manifest-{fingerprint(content)}.json"
-        write_json(self.path / name, content, VERSION)
+        with self.storage.writing(name) as path:
+            write_json(path, content, VERSION)
         return name
 
     def read_manifest(self, name: str) -> tuple[list[Segment], list[HeldOutScore]]:
-        content = read_json(self.path / name, VERSION) or {"segments": [], "tests": []}
-        return (
-            [Segment(**entry) for entry in content["segments"]],
-            [HeldOutScore(**entry) for entry in content["tests"]],
-        )
+        with suppress(FileNotFoundError), self.storage.reading(name) as path:
+            if content := read_json(path, VERSION):
+                return (
+                    [Segment(**entry) for entry in content["segments"]],
+                    [HeldOutScore(**entry) for entry in content["tests"]],
+                )
+        return [], []

@@ -1,20 +1,27 @@
 """Running a job, with or without Ray."""
 
+import gc
+import platform
 import time
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from trainables.files import replacing
+from trainables.files import is_disk_full
 from trainables.metrics import mean_average_precision
+from trainables.storage.base import StorageError
 from trainables.thresholds import by_f1, probabilities
 from trainables.training.batches import choose_device
 from trainables.training.checkpoints import LostCheckpointError, load_checkpoint, save_checkpoint
-from trainables.training.jobs import Job, Placement, Report, ScoreJob, TrainJob
+from trainables.training.inputs import LostInputError, local_inputs
+from trainables.training.jobs import RELEASE, Job, MeasureJob, Placement, Report, ScoreJob, TrainJob
 from trainables.training.loop import Pack
+from trainables.training.memory import is_out_of_memory, measure
 from trainables.training.segments import (
+    SCORES,
     SCORES_VERSION,
     HeldOutScore,
     Segment,
@@ -26,27 +33,49 @@ from trainables.training.state import member_state, restore_member
 
 def run_job(job: Job, placement: Placement) -> Iterator[Report]:
     """Yield a report for each step, once its results are on disk. An error is the last report."""
+    if placement.release != RELEASE:
+        error = f"{platform.node()} has another release of tuner. Install the same on every node."
+        yield Report(error=error, fault="node")
+        return
     torch.set_num_threads(placement.threads)
     device = choose_device(placement.gpu)
-    folder = SegmentFolder(placement.segments)
     try:
+        inputs = local_inputs(job.setup.inputs, placement.cache)
+        job, folder = (
+            replace(job, setup=replace(job.setup, inputs=inputs)),
+            SegmentFolder(placement.segments),
+        )
         if isinstance(job, TrainJob):
             yield from _train(job, folder, device)
+        elif isinstance(job, MeasureJob):
+            yield Report(memory=measure(Pack(job.setup, job.parameters, device)))
         else:
             yield _score(job, folder, device)
-    except LostCheckpointError as error:
-        yield Report(error=str(error), retry=True)
     except Exception as error:
-        yield Report(error=f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}")
+        yield _report_of(error)
+    if device.type == "cuda":  # An idle worker must leave the memory to its neighbours.
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def _report_of(error: Exception) -> Report:
+    if is_disk_full(error):
+        return Report(error=f"a disk of {platform.node()} is full: {error}", fault="node")
+    if isinstance(error, LostCheckpointError | LostInputError | StorageError):
+        return Report(error=str(error), fault="storage")
+    text = f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
+    return Report(error=text, fault="memory" if is_out_of_memory(error) else "trial")
 
 
 def _train(job: TrainJob, folder: SegmentFolder, device: torch.device) -> Iterator[Report]:
     pack = Pack(job.setup, [member.parameters for member in job.members], device)
     for index, member in enumerate(job.members):
         if member.parent:
-            restore_member(pack, index, load_checkpoint(folder.checkpoint(member.parent)))
+            restore_member(pack, index, load_checkpoint(folder, member.parent))
     # A diverged head stays in the product, where it touches no other, but reports no more.
     curves: dict[int, list[Segment]] = {index: [] for index in range(pack.size)}
+    family = job.setup.inputs.family
+    kept: set[str] = set()
     for step in range(len(job.members[0].keys)):
         epoch, started = job.first_epoch + step, time.perf_counter()
         losses, logits = pack.train_epoch(epoch), pack.logits("val")
@@ -59,15 +88,27 @@ def _train(job: TrainJob, folder: SegmentFolder, device: torch.device) -> Iterat
             scores = {}
             if np.isfinite(losses[index]) and np.isfinite(logits[index]).all():
                 scores = {"loss": float(losses[index]), **_validate(pack, logits[index])}
-                save_checkpoint(folder.checkpoint(key), member_state(pack, index))
-            curve.append(Segment(key, parent, epoch, seconds, **scores))
+                save_checkpoint(folder, key, member_state(pack, index))
+            curve.append(Segment(key, parent, epoch, seconds, **scores, family=family))
             (replayed if step < member.recorded else new).append(curve[-1])
         manifest = folder.write_manifest(segments=new) if new else None
         curves = {index: curve for index, curve in curves.items() if not curve[-1].diverged}
-        if not job.setup.loss.forkable:
-            for curve in curves.values():
-                _keep_best_and_latest(curve, folder)
-        yield Report(manifest, tuple(s.key for s in new), tuple(s.key for s in replayed))
+        saved = {curve[-1].key for curve in curves.values()}
+        kept |= saved
+        # Others start from any epoch of a forkable loss. Of the rest, the best and the latest stay.
+        spare = (
+            set()
+            if job.setup.loss.forkable
+            else kept.difference(saved, *map(best_keys, curves.values()))
+        )
+        kept -= spare
+        yield Report(
+            manifest,
+            trained=tuple(segment.key for segment in new),
+            replayed=tuple(segment.key for segment in replayed),
+            saved=tuple(saved),
+            discarded=tuple(filter(folder.discard_unless_scored, spare)),
+        )
         if not curves:
             return
 
@@ -79,16 +120,9 @@ def _validate(pack: Pack, logits: np.ndarray) -> dict[str, float]:
     }
 
 
-def _keep_best_and_latest(curve: list[Segment], folder: SegmentFolder) -> None:
-    best = best_keys(curve)
-    for segment in curve[:-1]:
-        if segment.key not in best:
-            folder.discard_unless_scored(segment.key)
-
-
 def _score(job: ScoreJob, folder: SegmentFolder, device: torch.device) -> Report:
     pack = Pack(job.setup, [job.parameters], device)
-    restore_member(pack, 0, load_checkpoint(folder.checkpoint(job.key)))
+    restore_member(pack, 0, load_checkpoint(folder, job.key))
     labels, val_logits, test_logits = (
         pack.supervision,
         pack.logits("val")[0],
@@ -110,7 +144,7 @@ def _score(job: ScoreJob, folder: SegmentFolder, device: torch.device) -> Report
         "test_logits": test_logits,
         **{name: tensor[0].cpu().numpy() for name, tensor in summary.items()},
     }
-    with replacing(folder.scores(job.key)) as scratch:
+    with folder.storage.writing(job.key + SCORES) as scratch:
         np.savez_compressed(scratch, allow_pickle=False, **arrays)
     score = HeldOutScore(job.key, mean_average_precision(test_logits, labels.test))
     return Report(folder.write_manifest(tests=[score]))

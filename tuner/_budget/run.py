@@ -33,7 +33,7 @@ def run_budget(request: BudgetRequest, progress: Progress) -> PlanResult:
         simulations, warnings = lay_out_budget(request, prices, bench)
         with driving(bench, progress) as driver:
             simulator = _Simulator(simulations, driver)
-            driver.run()
+            warnings += driver.run()
     curves = simulator.curves(request.hours)
     if guessed := [
         m for m, each in prices.items() if not each.source.startswith(("given", "meas"))
@@ -42,7 +42,6 @@ def run_budget(request: BudgetRequest, progress: Progress) -> PlanResult:
             f"the time for {', '.join(guessed)} is not measured, and the advice rests on it. "
             "Time some images with `tuner annotate`, or give --seconds MODE=S."
         )
-    warnings += dict.fromkeys(run.record_problem for run in simulator.runs if run.record_problem)
 
     from analysis.report.budget import budget_document
 

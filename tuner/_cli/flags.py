@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from search_spaces.errors import UserError
-from tuner._request import Request
+from tuner._request import Request, placement_of
 
 
 def add_settings(parser: ArgumentParser, usual: str = "paper") -> None:
@@ -37,7 +37,13 @@ def add_search(parser: ArgumentParser) -> None:
 
 def add_placement(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--gpus-per-trial", type=float, metavar="F", help="0.25 puts four trials on each GPU")
+    text = "0.25 puts four trials on each GPU (default: auto, as many as fit)"
+    add("--gpus-per-trial", metavar="F", help=text)
+    add_address(parser)
+
+
+def add_address(parser: ArgumentParser) -> None:
+    parser.add_argument("--address", metavar="A", help="a Ray cluster to join: auto, or HOST:PORT")
 
 
 def request_of(
@@ -61,7 +67,8 @@ def search_of(arguments: Namespace) -> dict[str, Any]:
     grids = parse_assignments("--grid", arguments.grid)
     return {
         "grid": {key: [v for v in text.split(",") if v.strip()] for key, text in grids.items()},
-        **{key: getattr(arguments, key) for key in ("search", "trials", "prune", "gpus_per_trial")},
+        **{key: getattr(arguments, key) for key in ("search", "trials", "prune")},
+        **placement_of(arguments.gpus_per_trial, arguments.address, arguments.storage),
     }
 
 

@@ -5,14 +5,19 @@ import os
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 
 from search_spaces.errors import UserError
+from trainables.files import is_disk_full
 from tuner._cli.flags import request_of, search_of
 from tuner._cli.parser import parse_arguments
 from tuner._request import Request
 from tuner._results import TrainingError, TrainResult
+from tuner._wording import first_line
+from tuner._workspace.sharing import attach_storage, shared_storage
+from tuner._workspace.workspace import Workspace
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,23 +28,50 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse_arguments(argv)
         commands = {"sweep": _sweep, "train": _train, "status": _status, "list": _list, "ui": _ui}
-        if arguments.command in commands:
-            commands[arguments.command](arguments)
-        else:
-            _print(arguments, *arguments.run(arguments))
+        with _in_storage(arguments):
+            if arguments.command in commands:
+                commands[arguments.command](arguments)
+            else:
+                content, text = arguments.run(arguments)
+                _print(arguments, content, text)
+                return 1 if arguments.command == "doctor" and not content["ok"] else 0
     except UserError as error:
         print(f"tuner: {error}", file=sys.stderr)
         return 2
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (TrainingError, OSError) as error:
-        print(f"tuner: {error}", file=sys.stderr)
+    except Exception as error:
+        if is_disk_full(error):
+            way_out = "Make room, perhaps with `tuner gc --all`, and run the same command again."
+            print(f"tuner: out of space: {first_line(str(error))}\n{way_out}", file=sys.stderr)
+        elif isinstance(error, TrainingError | OSError):
+            print(f"tuner: {error}", file=sys.stderr)
+        else:
+            raise
         return 1
     except KeyboardInterrupt as interrupt:
         print("\nStopped.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
         return 130
     return 0
+
+
+@contextmanager
+def _in_storage(arguments: Namespace) -> Iterator[None]:
+    """Commands that train keep the storage up to date themselves, and `doctor` examines it."""
+    if arguments.command in ("doctor", "predict"):
+        yield
+        return
+    workspace = Workspace.locate(arguments.workspace)
+    attach_storage(workspace, arguments.storage)
+    try:
+        yield
+    finally:
+        writes = arguments.command in ("data", "annotate", "export", "report")
+        if writes and (storage := shared_storage(workspace)):
+            from tuner._workspace.mirror import push
+
+            push(workspace, storage)
 
 
 def _print(arguments: Namespace, content: Mapping[str, object], text: str) -> None:
@@ -81,7 +113,6 @@ def _train(arguments: Namespace) -> None:
 
 def _status(arguments: Namespace) -> None:
     from tuner._cli.status import describe_status, status_of
-    from tuner._workspace.workspace import Workspace
 
     status = status_of(Workspace.locate(arguments.workspace))
     _print(arguments, status, describe_status(status))
@@ -89,7 +120,6 @@ def _status(arguments: Namespace) -> None:
 
 def _list(arguments: Namespace) -> None:
     from tuner._cli.listing import catalogue, describe_catalogue
-    from tuner._workspace.workspace import Workspace
 
     content = catalogue(Workspace.locate(arguments.workspace), arguments.plugin)
     _print(arguments, content, describe_catalogue(content))
@@ -99,7 +129,6 @@ def _ui(arguments: Namespace) -> None:
     import webbrowser
 
     from tuner._tracking.ui import serving
-    from tuner._workspace.workspace import Workspace
 
     with serving(Workspace.locate(arguments.workspace), arguments.port) as (url, server):
         _print(arguments, {"url": url}, f"MLflow is at {url}. Ctrl-C stops it.")

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from search_spaces.errors import UserError, nearest_hint, unknown_choice
-from tuner._cli import annotate, export, plan, predict, report, study
+from tuner._cli import annotate, doctor, export, gc, plan, predict, report, study
 from tuner._cli.data import add, check, fetch
 from tuner._cli.flags import add_plugin, add_search, add_settings
 
@@ -23,6 +23,8 @@ _COMMANDS = {
     "status": "show the workspace's sweeps",
     "list": "show the datasets, methods, presets, settings and studies",
     "ui": "open MLflow on the workspace",
+    "gc": "free the disk that old checkpoints take",
+    "doctor": "check this machine, a cluster, or a cluster's file",
 }
 _DATA_COMMANDS = {
     "check": (check, "count and check a label file, or a dataset by name"),
@@ -48,7 +50,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         allow_abbrev=False,
     )
     _add_shared(parser)
-    parser.set_defaults(workspace=None, json=False)
+    parser.set_defaults(workspace=None, storage=None, json=False)
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands = {
         name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
@@ -61,6 +63,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _attach(commands["study"], study)
     _attach(commands["report"], report)
     _attach(commands["plan"], plan)
+    _attach(commands["gc"], gc)
+    _attach(commands["doctor"], doctor)
     _attach(commands["export"], export)
     _attach(commands["predict"], predict)
     _attach(commands["annotate"], annotate)
@@ -98,6 +102,12 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         default=argparse.SUPPRESS,
         help="default: $TUNER_WORKSPACE, or ./tuner-workspace",
+    )
+    parser.add_argument(
+        "--storage",
+        metavar="DIR|S3",
+        default=argparse.SUPPRESS,
+        help="what a cluster's nodes share (default: $TUNER_STORAGE, or the last one given)",
     )
     parser.add_argument(
         "--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON"

@@ -1,12 +1,12 @@
 """`tuner status`."""
 
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from search_spaces.settings import assignments
+from trainables.storage.base import Folder
 from tuner._cli.tables import table
 from tuner._wording import size
+from tuner._workspace.sharing import shared_storage
 from tuner._workspace.sweep_log import all_entries
 from tuner._workspace.workspace import Workspace
 
@@ -25,17 +25,12 @@ def status_of(workspace: Workspace) -> dict[str, Any]:
         if entry.kind == "study"
     ]
     folders = (workspace.segments, workspace.cache, workspace.mlflow, workspace.reports)
-    disk = {folder.name: _bytes_in(folder) for folder in folders}
-    root = str(workspace.root)
-    return {"workspace": root, "sweeps": sweeps, "studies": studies, "disk_bytes": disk}
-
-
-def _bytes_in(folder: Path) -> int:
-    total = 0
-    for path in folder.rglob("*"):
-        with suppress(FileNotFoundError):  # A running sweep removes checkpoints.
-            total += path.stat().st_size
-    return total
+    disk = {
+        folder.name: sum(e.size for e in Folder(folder).entries().values()) for folder in folders
+    }
+    storage = shared_storage(workspace)
+    places = {"workspace": str(workspace.root), "storage": storage and str(storage)}
+    return {**places, "sweeps": sweeps, "studies": studies, "disk_bytes": disk}
 
 
 def describe_status(status: dict[str, Any]) -> str:
@@ -43,6 +38,7 @@ def describe_status(status: dict[str, Any]) -> str:
         return f"No sweeps in {status['workspace']}. Start with: tuner sweep digits cs_cd"
     disk = ", ".join(f"{name} {size(count)}" for name, count in status["disk_bytes"].items())
     lines = [f"{status['workspace']}: {disk}"]
+    lines += [f"Checkpoints and results are in {status['storage']}"] * bool(status["storage"])
     for sweep in status["sweeps"] + status["studies"]:
         facts = [(sweep["state"], sweep["progress"] or sweep["updated"])]
         if result := sweep.get("result"):

@@ -26,9 +26,7 @@ def failure_of(plan: SweepPlan) -> str | None:
     return f"no trial of stage {stage.name} finished. The first cause: {cause}"
 
 
-def conclude(
-    lane: Lane, plan: SweepPlan, plots: Sequence[Path], warnings: Sequence[str]
-) -> SweepResult:
+def conclude(lane: Lane, plan: SweepPlan, warnings: Sequence[str]) -> SweepResult:
     search = lane.sweep.planner.search
     *stages, seeds = plan.stages
     winner = stages[-1].leader
@@ -45,7 +43,7 @@ def conclude(
         trials=trials,
         epochs=epochs,
         stages=tuple(map(_stage_result, stages)),
-        plots=tuple(map(str, plots)),
+        plots=(),
         warnings=(*warnings, *cautions_after(plan)),
     )
 

@@ -1,7 +1,8 @@
 """Running a command's sweeps side by side, on one Ray instance and with one MLflow writer."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from trainables.hardware import local_hardware
@@ -10,6 +11,9 @@ from tuner._driver.ray_session import ray_session
 from tuner._driver.scheduler import Scheduler
 from tuner._driver.setting_up import Bench
 from tuner._tracking.recorder import Recorder
+from tuner._workspace.mirror import push
+
+_SECONDS_BETWEEN_COPIES = 60
 
 
 @dataclass(frozen=True)
@@ -19,23 +23,54 @@ class Driver:
     recorder: Recorder
     progress: Progress
 
-    def run(self) -> None:
-        """Until every lane has ended, those that are added on the way included."""
-        scheduler = self.scheduler
+    def run(self) -> list[str]:
+        """Until every lane has ended, those that are added on the way included. Gives warnings."""
+        scheduler, fleet = self.scheduler, self.bench.fleet
         # The first plan builds the caches, so bad images and weights show before Ray starts.
-        if not scheduler.has_job():
-            return
-        if not self.bench.on_ray:
-            scheduler.run_here()
-            return
-        with ray_session(scheduler.resources.cores, local_hardware().gpus) as scratch:
-            from tuner._driver.tune_runner import run_on_tune
+        if scheduler.has_job() and self.bench.on_ray:
+            if fleet.remote:
+                scheduler.prepare_features()
+            with ray_session(local_hardware().cores, local_hardware().gpus) as scratch:
+                from tuner._driver.tune_runner import run_on_tune
 
-            run_on_tune(scheduler, scratch)
+                run_on_tune(scheduler, scratch, fleet)
+        elif scheduler.has_job():
+            scheduler.run_here()
+        return self.recorder.drain(self.progress)
 
 
 @contextmanager
 def driving(bench: Bench, progress: Progress) -> Iterator[Driver]:
     recorder = Recorder(bench.workspace, bench.tracking_uri)
-    with closing(Scheduler(bench, progress)) as scheduler, recorder:
-        yield Driver(bench, scheduler, recorder, progress)
+    with closing(Scheduler(bench, progress)) as scheduler:
+        with _mirroring(bench, scheduler, progress), recorder:
+            yield Driver(bench, scheduler, recorder, progress)
+        scheduler.presence.withdraw()
+
+
+@contextmanager
+def _mirroring(bench: Bench, scheduler: Scheduler, progress: Progress) -> Iterator[None]:
+    if not (storage := bench.storage):
+        yield
+        return
+    stopping = threading.Event()
+
+    def follow() -> None:
+        while not stopping.wait(_SECONDS_BETWEEN_COPIES):
+            with suppress(Exception):  # The next copy makes up for it.
+                scheduler.presence.renew()
+                push(bench.workspace, storage)
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()
+        try:
+            push(bench.workspace, storage)
+        except OSError as error:
+            progress.note(
+                f"Warning: the record is not copied ({error}). The same command copies it."
+            )

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from search_spaces.settings import assignments
 from tuner._driver.outlook import Cost
 from tuner._driver.progress import Progress
-from tuner._driver.resources import Resources
 from tuner._driver.scheduler import Scheduler
+from tuner._driver.setting_up import Bench
 from tuner._planning.plan import StagePlan, SweepPlan
 from tuner._planning.search import Search
 from tuner._wording import counted, duration, size, span
@@ -15,13 +15,19 @@ from tuner._wording import counted, duration, size, span
 _FORECASTING_SHARE = 0.02
 
 
-def announce(subject: str, cost: Cost, resources: Resources, progress: Progress) -> None:
-    epochs = cost.epochs
+def announce(subject: str, cost: Cost, bench: Bench, progress: Progress) -> None:
+    epochs, resources, nodes = cost.epochs, bench.resources, bench.fleet.nodes
     device = f"{resources.gpu_share:g} GPU each" if resources.gpu_share else "the CPU"
+    where = f"{resources.slots} at a time on {device}"
+    if bench.measures_memory:
+        where = f"as many at a time as fit on {counted(sum(node.gpus for node in nodes), 'GPU')}"
+    if bench.fleet.remote:
+        where += f", over {counted(len(nodes), 'node')}"
+        where += " that the autoscaler starts as needed" * bench.fleet.elastic
     replays = f" and {epochs.replayed} to replay" if epochs.replayed else ""
     progress.note(
-        f"{subject}: {counted(cost.trials.total, 'trial')}, {resources.slots} at a time on "
-        f"{device}. Epochs: {span(*epochs.trained_range)} to train{replays}, of {epochs.nominal}. "
+        f"{subject}: {counted(cost.trials.total, 'trial')}, {where}. "
+        f"Epochs: {span(*epochs.trained_range)} to train{replays}, of {epochs.nominal}. "
         f"Disk: up to {size(cost.disk_bytes)}."
     )
     for warning in cost.warnings:

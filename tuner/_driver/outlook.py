@@ -77,10 +77,10 @@ def cost_of(bench: Bench, futures: Sequence[Sequence[Course]], cautions: Sequenc
 
     disk = max(disk_needed(courses, resources.slots) for courses in futures)
     free = shutil.disk_usage(nearest_existing(bench.workspace.root)).free
-    if disk > free:
+    if disk > free and not bench.storage:
         warnings.append(
             f"this needs up to {size(disk)} of disk, and {size(free)} is free. "
-            "Make room, or name another --workspace."
+            "Make room, perhaps with `tuner gc`, or name another --workspace."
         )
     on_paper = [[each for each in courses if each.preset == "paper"] for courses in futures]
     seconds = [cpu_seconds(courses, resources.cores) for courses in on_paper]

@@ -1,59 +1,116 @@
-"""A private Ray instance that stays on loopback and prints nothing."""
+"""Ray, in silence: a private instance that stays on loopback, or the user's cluster."""
 
 import logging
 import os
 import secrets
 import signal
+import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
+from search_spaces.errors import UserError
 from tuner._environment import overriding, switch_off_telemetry
+from tuner._wording import first_line
 
-_ENVIRONMENT = {
-    # Without this Ray swaps 127.0.0.1 for the machine's outward address.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-}
+_ALWAYS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+# Without this Ray swaps 127.0.0.1 for the machine's outward address.
+_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 @contextmanager
 def ray_session(cores: int, gpus: int) -> Iterator[Path]:
-    """Start Ray unless the caller has, and yield a scratch folder."""
+    """Start Ray unless this process has joined one, and yield a scratch folder."""
     switch_off_telemetry()
     with ExitStack() as stack:
-        stack.enter_context(overriding(_ENVIRONMENT))
         # Ray's sockets lie under this folder, and a socket's path has about 100 bytes.
         base = tempfile.gettempdir() if len(tempfile.gettempdir()) <= 20 else "/tmp"
         folder = tempfile.TemporaryDirectory(prefix="tuner", dir=base, ignore_cleanup_errors=True)
         scratch = stack.enter_context(folder)
-        on_sigterm = signal.getsignal(signal.SIGTERM)
-        import ray
-        from ray._private.node import Node
+        if not _has_joined():
+            stack.enter_context(overriding(_ALWAYS | _ON_LOOPBACK))
+            stack.enter_context(_connection())
+            from ray._private.node import Node
 
-        if not ray.is_initialized():
             _ensure_token()
-            stack.callback(ray.shutdown)
             # The dashboard process asks the cloud metadata address where it runs, even when the
             # dashboard and usage statistics are off.
             with mock.patch.object(Node, "start_api_server"):
-                ray.init(
+                _init(
                     address="local",
                     num_cpus=cores,
                     num_gpus=gpus,
                     include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.CRITICAL,
                     object_store_memory=100 * 2**20,
                     _temp_dir=scratch,
                 )
-            # Ray's own handler exits at once, past the record's clean-up.
-            if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, on_sigterm)
         yield Path(scratch)
+
+
+@contextmanager
+def joined(address: str) -> Iterator[None]:
+    """The cluster goes on running afterwards."""
+    switch_off_telemetry()
+    if _has_joined():
+        raise UserError("this process has already joined a Ray instance. Leave out the address.")
+    _check_address(address)
+    with overriding(_ALWAYS), _connection():
+        try:
+            _init(address=address)
+        except Exception as error:  # Ray raises several kinds, some from C++.
+            raise UserError(
+                f"cannot join --address {address}: {first_line(str(error))}\nRun this on a node "
+                "of a running cluster, with its token, or leave the flag out."
+            ) from error
+        yield
+
+
+def _check_address(address: str) -> None:
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if "://" in address or not (host and port.isdecimal() and int(port) < 2**16):
+        raise UserError(
+            f"--address takes auto or HOST:PORT, not {address}. Run the command on a node of the "
+            "cluster, such as its head."
+        )
+    try:  # Ray would go on trying for minutes.
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except OSError as error:
+        raise UserError(
+            f"nothing answers at --address {address} ({error}). Start the cluster, or leave the "
+            "flag out."
+        ) from error
+
+
+def _has_joined() -> bool:
+    ray = sys.modules.get("ray")
+    return ray is not None and ray.is_initialized()
+
+
+@contextmanager
+def _connection() -> Iterator[None]:
+    import ray
+
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _init(**options: Any) -> None:
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    import ray
+
+    ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
+    # Ray's own handler exits at once, past the record's clean-up.
+    if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)
 
 
 def _ensure_token() -> None:

@@ -1,12 +1,11 @@
 """How many trials run at once, and on what."""
 
 import math
-import sys
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from search_spaces.errors import UserError
-from trainables.hardware import Hardware, local_hardware
-from tuner._request import Request
+from trainables.hardware import Hardware
 
 _MOST_CPU_TRIALS = 8
 _MOST_THREADS_BESIDE_A_GPU = 8
@@ -24,42 +23,38 @@ class Resources:
         return self.slots * self.threads
 
 
-def resources_for(request: Request, dry_run: bool) -> Resources:
-    hardware = _hardware()
-    share = request.gpus_per_trial
-    if dry_run and share and not hardware.gpus:
-        hardware = replace(hardware, gpus=1, gpu_bf16=True)
-    resources = allot(hardware, share)
-    if request.command == "train":
-        return replace(resources, slots=1, threads=hardware.cores)
-    return resources
-
-
-def allot(hardware: Hardware, share: float | None) -> Resources:
+def allot(nodes: Sequence[Hardware], share: float | None) -> Resources:
+    """With no `share`, a trial gets a whole GPU where there are any."""
+    nodes = [node for node in nodes if node.cores]
+    if not nodes:
+        raise UserError("no node of the cluster offers a CPU, and no autoscaler can add one.")
+    with_gpus = [node for node in nodes if node.gpus]
     if share is None:
-        share = 1 if hardware.gpus else 0
+        share = 1 if with_gpus else 0
     if not (share == 0 or 0.001 <= share <= 1):
         raise UserError(
-            f"--gpus-per-trial must be 0, or from 0.001 to 1, not {share:g}: "
+            f"--gpus-per-trial must be auto, 0, or from 0.001 to 1, not {share:g}: "
             "a trial trains on one GPU at most."
         )
     if not share:
-        slots = min(hardware.cores, _MOST_CPU_TRIALS)
-        return Resources(slots, hardware.cores // slots, 0, hardware.cpu_bf16)
-    if not hardware.gpus:
+        threads = min(node.cores // min(node.cores, _MOST_CPU_TRIALS) for node in nodes)
+        slots = sum(min(node.cores // threads, _MOST_CPU_TRIALS) for node in nodes)
+        return Resources(slots, threads, 0, all(node.cpu_bf16 for node in nodes))
+    if not with_gpus:
         raise UserError(
-            f"--gpus-per-trial {share:g} needs a GPU, and torch sees none. Leave the flag out."
+            f"--gpus-per-trial {share:g} needs a GPU, and no node has one or can be started with "
+            "one. Leave the flag out; `tuner doctor` shows what is there."
         )
-    slots = min(hardware.gpus * math.floor(1 / share + 1e-9), hardware.cores)
-    threads = min(hardware.cores // slots, _MOST_THREADS_BESIDE_A_GPU)
-    return Resources(slots, threads, share, hardware.gpu_bf16)
+    each = [min(node.gpus * trials_on_a_gpu(share), node.cores) for node in with_gpus]
+    threads = min(node.cores // count for node, count in zip(with_gpus, each, strict=True))
+    bf16 = all(node.gpu_bf16 for node in with_gpus)
+    return Resources(sum(each), min(threads, _MOST_THREADS_BESIDE_A_GPU), share, bf16)
 
 
-def _hardware() -> Hardware:
-    """This machine, as limited by a Ray instance that the caller has started."""
-    hardware, ray = local_hardware(), sys.modules.get("ray")
-    if ray is None or not ray.is_initialized():
-        return hardware
-    offered = ray.cluster_resources()
-    cores, gpus = max(1, int(offered.get("CPU", 0))), int(offered.get("GPU", 0))
-    return replace(hardware, cores=cores, gpus=gpus)
+def trials_on_a_gpu(share: float) -> int:
+    return math.floor(1 / share + 1e-9)
+
+
+def share_for(trials: int) -> float:
+    """Rounded down to what Ray can count, so that they all fit."""
+    return math.floor(10_000 / trials) / 10_000

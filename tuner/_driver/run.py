@@ -1,7 +1,8 @@
 """A sweep from request to result."""
 
 from dataclasses import asdict, replace
-from pathlib import Path
+from functools import partial
+from typing import TYPE_CHECKING
 
 from trainables.fingerprints import fingerprint
 from tuner._driver.conclusion import conclude, draw_plots, failure_of, winner_of
@@ -20,19 +21,22 @@ from tuner._wording import first_line
 from tuner._workspace.sweep_log import EntryWriter, SweepEntry, load_entry
 from tuner._workspace.winners import save_winner
 
+if TYPE_CHECKING:
+    from tuner._tracking.sweep_runs import SweepRuns
+
 
 def run_request(request: Request, progress: Progress) -> SweepResult:
     with set_up(request) as sweep, driving(sweep.bench, progress) as driver:
         run = _LoneRun(sweep, driver)
         driver.scheduler.add(run)
         try:
-            driver.run()
+            warnings = driver.run()
         except Exception as error:
             run.fail(first_line(str(error)))
             raise
         if run.result is None:
             raise TrainingError(run.failure or "Ray stopped early.")
-        return run.result
+        return replace(run.result, warnings=(*run.result.warnings, *warnings))
 
 
 class SweepRun(Lane):
@@ -42,7 +46,8 @@ class SweepRun(Lane):
         super().__init__(sweep)
         self.result: SweepResult | None = None
         self.failure: str | None = None
-        self.record_problem: str | None = None
+        self._runs: SweepRuns | None = None
+        self._has_trained = False
         self.warnings: tuple[str, ...] = ()
         self._driver, self._workspace = driver, sweep.bench.workspace
         search, request = sweep.planner.search, sweep.request
@@ -57,49 +62,64 @@ class SweepRun(Lane):
 
     def started(self) -> None:
         if self.sweep.planner.plan().current.waiting:
-            self._driver.recorder.open(self.sweep)
+            self._driver.recorder.check(self.sweep.request.dataset)
+            self._has_trained = True
             self._status.update(progress="preparing")
 
     def planned(self, plan: SweepPlan) -> None:
         if plan.current.waiting:
-            self._driver.recorder.submit(self.sweep, plan)
+            self._driver.recorder.later(self.sweep.id, lambda: self._open_record().mirror(plan))
             self._status.update(progress=self.tell(*standing_of(self.sweep.planner.search, plan)))
 
     def ended(self, plan: SweepPlan) -> None:
-        if failure := failure_of(plan):
-            self._driver.recorder.finish(self.sweep, plan, None)
-            self.fail(failure)
-            return
         request, search = self.sweep.request, self.sweep.planner.search
-        # `export` takes the latest winner, which should not be a study's variation of it.
-        if not request.variant:
-            save_winner(self._workspace, winner_of(request, search, plan, self.sweep.id))
-        plots: list[Path] = []
-        if request.command == "sweep" and not request.ablation:
-            name = f"{search.dataset}-{search.method.name}-{search.preset.name}-{self.sweep.id}"
-            plots = draw_plots(search, plan, self._workspace.reports / name)
-        self.result = self._record(plan, conclude(self, plan, plots, self.warnings))
+        if not self._has_trained:
+            self._driver.recorder.check(request.dataset)
+        earlier = load_entry(self._workspace, self.sweep.id)
+        if failure := failure_of(plan):
+            self.fail(failure)
+        else:
+            # `export` takes the latest winner, which should not be a study's variation of it.
+            if not request.variant:
+                save_winner(self._workspace, winner_of(request, search, plan, self.sweep.id))
+            self.result = conclude(self, plan, self.warnings)
+            summary = {key: asdict(self.result)[key] for key in ("best", "val_map", "test_map")}
+            self._status.update(state="finished", progress="", result=summary)
+        self.settled = False
+        self._driver.recorder.later(self.sweep.id, partial(self._close, plan, earlier))
 
     def fail(self, cause: str) -> None:
         self.failure = cause
         self._status.update(state="failed", progress=first_line(cause))
 
-    def _record(self, plan: SweepPlan, result: SweepResult) -> SweepResult:
-        local = self.sweep.request.tracking_uri is None
-        content = fingerprint([(each.trial.keys[-1], each.failure) for each in plan.trials()])
-        earlier = load_entry(self._workspace, self.sweep.id)
-        recorded = earlier.recorded if earlier else None
-        # Skipping MLflow's import is most of what makes a finished sweep quick to repeat.
-        known = local and recorded == content and database_path(self._workspace).exists()
-        if self._driver.recorder.is_open(self.sweep) or not known:
-            self.tell("Writing the MLflow record", "", 1)
-            self.record_problem = problem = self._driver.recorder.finish(self.sweep, plan, result)
-            if problem:
-                result = replace(result, warnings=(*result.warnings, problem))
-            recorded = content if local and not problem else None
-        summary = {key: asdict(result)[key] for key in ("best", "val_map", "test_map")}
-        self._status.update(state="finished", progress="", result=summary, recorded=recorded)
-        return result
+    def _open_record(self) -> "SweepRuns":
+        tree = self._driver.recorder.tree(self.sweep.request.dataset, self.sweep.id)
+        if not (self._runs and self._runs.tree is tree):
+            from tuner._tracking.sweep_runs import SweepRuns
+
+            self._runs = SweepRuns(tree, self.sweep)
+        return self._runs
+
+    def _close(self, plan: SweepPlan, earlier: SweepEntry | None) -> None:
+        """Draw the plots and complete the record, in the recorder's thread."""
+        request, search = self.sweep.request, self.sweep.planner.search
+        try:
+            if self.result and request.command == "sweep" and not request.ablation:
+                name = f"{search.dataset}-{search.method.name}-{search.preset.name}-{self.sweep.id}"
+                plots = draw_plots(search, plan, self._workspace.reports / name)
+                self.result = replace(self.result, plots=tuple(map(str, plots)))
+            local = request.tracking_uri is None
+            content = fingerprint([(each.trial.keys[-1], each.failure) for each in plan.trials()])
+            # Skipping MLflow's import is most of what makes a finished sweep quick to repeat.
+            known = local and earlier and earlier.recorded == content and not self._has_trained
+            if not (known and database_path(self._workspace).exists()):
+                runs = self._open_record()
+                runs.mirror(plan)
+                runs.conclude(self.result)
+            self._status.update(recorded=content if local and self.result else None)
+        finally:
+            self._driver.recorder.let_go(self.sweep.id)
+            self._runs, self.settled = None, True
 
 
 class _LoneRun(SweepRun):
@@ -114,7 +134,7 @@ class _LoneRun(SweepRun):
         self.warnings = outlook.warnings
         if self.sweep.planner.plan().current.waiting:
             subject = f"{outlook.method} on {outlook.dataset}, preset {outlook.preset}"
-            announce(subject, outlook, self._driver.bench.resources, self._driver.progress)
+            announce(subject, outlook, self._driver.bench, self._driver.progress)
         super().started()
 
     def tell(self, label: str, detail: str, share: float) -> str:

@@ -3,18 +3,25 @@
 import time
 from collections import Counter, deque
 from collections.abc import Set
+from dataclasses import dataclass, replace
 
-from trainables.training.jobs import Job, Placement, Report
+from trainables.training.jobs import Job, MeasureJob, Placement, Report, TrainJob
+from tuner._driver.packing import Packing
 from tuner._driver.preparation import Preparation
 from tuner._driver.progress import Progress
+from tuner._driver.resources import Resources
 from tuner._driver.setting_up import Bench, Sweep
 from tuner._planning.jobs import plan_jobs
 from tuner._planning.plan import SweepPlan
 from tuner._planning.retention import needed, unforkable
+from tuner._results import TrainingError
+from tuner._wording import first_line
 from tuner._workspace.locks import Claims
+from tuner._workspace.presence import Presence
 from tuner._workspace.sweep_log import lock_name
 
-_ATTEMPTS = 3
+_ATTEMPTS = 5
+"""In a row, with no epoch finished between them."""
 _PLANNING_SHARE = 0.03
 """Of the driver's time, at most this goes to planning for the display and the record."""
 _SPARE_LANES = 64
@@ -29,6 +36,8 @@ class Lane:
         self.sweep = sweep
         self.trained: set[str] = set()
         self.replayed = 0
+        self.settled = True
+        """False while its record is being written, which no other command may do meanwhile."""
 
     def started(self) -> None:
         """No other command runs this sweep now."""
@@ -40,39 +49,66 @@ class Lane:
         """Nothing is left to train. It may have failed."""
 
 
+@dataclass(frozen=True)
+class _Running:
+    lane: Lane
+    resources: Resources
+
+
 class Scheduler:
     def __init__(self, bench: Bench, progress: Progress) -> None:
         workspace, resources = bench.workspace, bench.resources
         self.resources = resources
-        self.placement = Placement(workspace.segments, resources.threads, resources.gpu_share > 0)
+        cache = bench.storage / "cache" if bench.storage and bench.fleet.remote else None
+        segments, gpu = bench.ledger.folder.storage, resources.gpu_share > 0
+        self.placement = Placement(segments, resources.threads, gpu, cache)
+        self.presence = Presence(workspace)
         self.trained: set[str] = set()
         self.replayed = 0
         self._bench, self._progress = bench, progress
-        self._preparation = Preparation(workspace, resources, progress)
+        self._preparation = Preparation(workspace, self.placement, progress)
+        self._packing = Packing(bench.fleet, resources, bench.measures_memory, progress)
         self._claims = Claims(workspace.locks)
         self._lanes: list[Lane] = []
         self._started: set[Lane] = set()
+        self._ended: list[Lane] = []
         self._without_jobs: set[Lane] = set()
+        self._refused: set[Lane] = set()
         self._needed: dict[Lane, Set[str]] = {}
         self._queue: deque[tuple[Lane, Job]] = deque()
-        self._running: dict[str, Lane] = {}
+        self._running: dict[str, _Running] = {}
         """By the job's last key."""
         self._busy: set[str] = set()
         self._touched: set[str] = set()
-        self._discarded: set[str] = set()
         self._setbacks: Counter[str] = Counter()
         self._next_look = 0.0
 
     def add(self, lane: Lane) -> None:
         """Earlier lanes go first, and later ones fill the slots that they leave."""
         self._lanes.append(lane)
+        materials = {
+            o.trial.material.recipe: o.trial.material for o in lane.sweep.planner.first_outcomes()
+        }
+        paths = (path for material in materials.values() for path in material.inputs().paths)
+        self.presence.note(lane.sweep.id, (path.name for path in paths))
 
     def close(self) -> None:
         self._claims.close()
+        self.presence.close()
+
+    def prepare_features(self) -> None:
+        """For every lane, while the workers that compute them are free."""
+        for stage in (lane.sweep.planner.plan().current for lane in self._lanes):
+            for material in (stage.outcomes[index].trial.material for index in stage.waiting):
+                if material.recipe.frozen:
+                    self._preparation.inputs_for(material)
+        self._preparation.workers_are_free = False
 
     def has_job(self) -> bool:
         """Plan again if need be. This builds any cache that the next jobs lack."""
         while not self._queue and self._lanes:
+            self._release_settled()
+            self.presence.post()
             if lane := next((each for each in self._lanes if each not in self._without_jobs), None):
                 self._without_jobs.add(lane)
                 self._advance(lane)
@@ -84,27 +120,41 @@ class Scheduler:
                 self._without_jobs.clear()
         return bool(self._queue)
 
+    def can_start_job(self) -> bool:
+        """Whether there is a job, and room for it beside the running ones."""
+        free = 1 + 1e-9 - sum(1 / each.resources.slots for each in self._running.values())
+        return (
+            free > 1e-6 and self.has_job() and free >= 1 / self._packing.of(self._queue[0][1]).slots
+        )
+
     def take_job(self) -> Job:
         lane, job = self._queue.popleft()
-        self._running[job.keys[-1]] = lane
+        self._running[job.keys[-1]] = _Running(lane, self._packing.of(job))
         self._busy.update(job.keys)
         self._touched.update(job.keys)
-        self._discarded.difference_update(job.keys)
         return job
 
+    def resources_of(self, job: Job) -> Resources:
+        return self._running[job.keys[-1]].resources
+
+    def placement_of(self, job: Job) -> Placement:
+        return replace(self.placement, threads=self.resources_of(job).threads)
+
     def report(self, job: Job, report: Report) -> None:
-        lane, ledger = self._running[job.keys[-1]], self._bench.ledger
+        lane, ledger = self._running[job.keys[-1]].lane, self._bench.ledger
         if report.manifest:
             ledger.enter([report.manifest])
+        ledger.checkpoints.update(report.saved)
+        ledger.checkpoints.difference_update(report.discarded)
         for counter in (self, lane):
             counter.trained.update(report.trained)
             counter.replayed += len(report.replayed)
         if report.error:
-            # A worker can die between writing a manifest and reporting it.
-            ledger.catch_up()
-            self._setbacks[job.keys[-1]] += 1
-            if not report.retry or self._setbacks[job.keys[-1]] >= _ATTEMPTS:
-                self._bench.errors.update(dict.fromkeys(job.keys, report.error))
+            self._setback(job, report)
+        elif isinstance(job, MeasureJob):
+            self._packing.measured(job, report.memory)
+        else:
+            self._setbacks.pop(job.keys[-1], None)
         if time.monotonic() >= self._next_look:
             self._look(lane)
 
@@ -119,30 +169,73 @@ class Scheduler:
 
         while self.has_job():
             job = self.take_job()
-            for report in run_job(job, self.placement):
+            for report in run_job(job, self.placement_of(job)):
                 self.report(job, report)
             self.finish(job)
+
+    def _setback(self, job: Job, report: Report) -> None:
+        """Try again where that may help. No winner may come from a rival's full disk."""
+        running, error = self._running[job.keys[-1]], report.error or ""
+        if report.fault == "node":
+            raise TrainingError(error)
+        self._count_unreported(job, running.lane)
+        if report.fault == "memory" and self._packing.enlarge(job, running.resources):
+            return
+        self._setbacks[job.keys[-1]] += 1
+        may_retry = self._setbacks[job.keys[-1]] < _ATTEMPTS
+        if report.fault == "storage":
+            self._preparation.forget()
+            if not may_retry:
+                raise TrainingError(f"the storage keeps failing: {first_line(error)}")
+        elif report.fault == "setback" and may_retry:
+            return
+        elif isinstance(job, MeasureJob):
+            self._packing.measured(job, None)
+        else:
+            too_large = "it does not fit a whole GPU; lower batch_size or resolution yourself. "
+            cause = too_large * (report.fault == "memory" and self.placement.gpu) + error
+            self._bench.errors.update(dict.fromkeys(job.keys, cause))
+
+    def _count_unreported(self, job: Job, lane: Lane) -> None:
+        """A worker can die between writing a manifest and reporting it."""
+        ledger = self._bench.ledger
+        unknown = [key for key in job.keys if isinstance(job, TrainJob) and not ledger.segment(key)]
+        ledger.catch_up()
+        for counter in (self, lane):
+            counter.trained.update(filter(ledger.segment, unknown))
 
     def _advance(self, lane: Lane) -> None:
         plan = self._claimed_plan(lane) if self._start(lane) else None
         if plan and plan.current.waiting:
-            has_checkpoint = self._bench.ledger.folder.has_checkpoint
+            has_checkpoint = self._bench.ledger.has_checkpoint
             inputs_for, slots = self._preparation.inputs_for, self.resources.slots
             jobs = plan_jobs(plan.current, has_checkpoint, inputs_for, self._busy, slots)
-            self._queue += [(lane, job) for job in jobs]
-        elif plan and lane not in self._running.values():
+            self.presence.note(
+                lane.sweep.id, {name for job in jobs for name in job.setup.inputs.sizes}
+            )
+            first = (self._packing.measurement_for(job) or job for job in jobs)
+            distinct = {job.keys[-1]: job for job in first if job.keys[-1] not in self._busy}
+            self._queue += [(lane, job) for job in distinct.values()]
+        elif plan and all(each.lane is not lane for each in self._running.values()):
             self._lanes.remove(lane)
             self._started.remove(lane)
             lane.ended(plan)
-            self._claims.release(lane.sweep.id)
+            self._ended.append(lane)
             self._without_jobs.intersection_update(self._started)
+
+    def _release_settled(self) -> None:
+        for lane in [lane for lane in self._ended if lane.settled]:
+            self._ended.remove(lane)
+            self._claims.release(lane.sweep.id)
 
     def _start(self, lane: Lane) -> bool:
         sweep_id = lane.sweep.id
-        has_room = len(self._started) < self.resources.slots + _SPARE_LANES
-        if lane not in self._started and has_room:  # noqa: SIM102
-            if self._claims.hold(sweep_id, {lock_name(sweep_id)}):
-                self._bench.ledger.catch_up()
+        has_room = len(self._started) + len(self._ended) < self.resources.slots + _SPARE_LANES
+        if lane not in self._started and has_room:
+            if not self._claims.hold(sweep_id, {lock_name(sweep_id)}):
+                self._refused.add(lane)
+            else:
+                self._bench.ledger.follow_others()
                 self._started.add(lane)
                 lane.started()
         return lane in self._started
@@ -157,19 +250,28 @@ class Scheduler:
             names = {f"trunk-{int(key[:2], 16) % 128}" for key in trunks}
             had_them = names <= self._claims.of(lane)
             if not self._claims.hold(lane, names):
+                self._refused.add(lane)
                 return None
             if had_them:
                 return self._look(lane, plan)
-            self._bench.ledger.catch_up()
+            # The command that held them may have been killed before it entered its last epoch.
+            ledger, waited = self._bench.ledger, lane in self._refused
+            self._refused.discard(lane)
+            ledger.catch_up() if waited else ledger.follow_others()
 
     def _look(self, lane: Lane, plan: SweepPlan | None = None) -> SweepPlan:
         started = time.monotonic()
         plan = plan or lane.sweep.planner.plan()
         self._needed[lane] = needed(plan)
-        for key in unforkable(plan, self._touched) - self._discarded - self._busy:
-            if not any(key in keys for keys in self._needed.values()):
-                self._bench.ledger.folder.discard_unless_scored(key)
-                self._discarded.add(key)
+        ledger = self._bench.ledger
+        for key in (unforkable(plan, self._touched) & ledger.checkpoints) - self._busy:
+            wanted = any(key in keys for keys in self._needed.values())
+            if (
+                not wanted
+                and ledger.test_map(key) is None
+                and ledger.folder.discard_unless_scored(key)
+            ):
+                ledger.checkpoints.discard(key)
         lane.planned(plan)
         self._next_look = started + max(1, (time.monotonic() - started) / _PLANNING_SHARE)
         return plan

@@ -1,8 +1,8 @@
 """Everything that comes before training, and that can refuse a request."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 
@@ -11,7 +11,11 @@ from trainables.data.catalogue import DATASETS, load_dataset
 from trainables.data.dataset import Dataset
 from trainables.data.own.listing import own_datasets
 from trainables.fingerprints import FileDigests, fingerprint
-from tuner._driver.resources import Resources, resources_for
+from trainables.hardware import local_hardware
+from trainables.storage.base import Storage
+from tuner._driver.fleet import Fleet, find_fleet
+from tuner._driver.ray_session import joined
+from tuner._driver.resources import Resources, allot
 from tuner._environment import switch_off_telemetry
 from tuner._planning.materials import Materials
 from tuner._planning.plan import Planner
@@ -19,6 +23,7 @@ from tuner._planning.requirements import check_material
 from tuner._planning.search import Search, resolve_search
 from tuner._request import Request
 from tuner._workspace.ledger import Ledger
+from tuner._workspace.sharing import attach_storage, shared_storage
 from tuner._workspace.workspace import Workspace
 
 
@@ -52,6 +57,9 @@ class Bench:
         """`request` is any of them."""
         switch_off_telemetry()
         self.workspace = Workspace.locate(request.workspace)
+        attach_storage(self.workspace, request.storage)
+        self.storage: Storage | None = shared_storage(self.workspace)
+        self._closing = ExitStack()
         self.tracking_uri, self.on_ray = request.tracking_uri, request.command != "train"
         self.errors: dict[str, str] = {}
         self._request, self._dry_run = request, dry_run
@@ -59,16 +67,39 @@ class Bench:
         self._materials: dict[tuple[str, bool], Materials] = {}
 
     @cached_property
+    def fleet(self) -> Fleet:
+        if not self.on_ray:
+            return Fleet((local_hardware(),))
+        if self._request.address:
+            self._closing.enter_context(joined(self._request.address))
+        fleet = find_fleet()
+        if fleet.remote and not (self.storage or self._dry_run):
+            raise UserError(
+                "the cluster's other nodes cannot reach this workspace. Give --storage: a folder "
+                "that they all share, or s3://bucket/folder."
+            )
+        return fleet
+
+    @cached_property
     def resources(self) -> Resources:
-        return resources_for(self._request, self._dry_run)
+        nodes, share = self.fleet.nodes, self._request.gpus_per_trial
+        if self._dry_run and share and not any(node.gpus for node in nodes):
+            nodes = (replace(nodes[0], gpus=1, gpu_bf16=True),)
+        resources = allot(nodes, share)
+        return resources if self.on_ray else replace(resources, slots=1, threads=nodes[0].cores)
+
+    @property
+    def measures_memory(self) -> bool:
+        return (
+            self.on_ray and self._request.gpus_per_trial is None and bool(self.resources.gpu_share)
+        )
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.workspace)
+        return self._closing.enter_context(closing(Ledger(self.workspace)))
 
     def close(self) -> None:
-        if "ledger" in vars(self):
-            self.ledger.close()
+        self._closing.close()
 
     def search(self, request: Request) -> Search:
         # A benchmark is slow to read and always fully labelled, so the flags are checked first.

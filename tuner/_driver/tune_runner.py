@@ -13,6 +13,7 @@ from ray.tune.search import Searcher
 
 from trainables.ray_adapter import JobTrainable
 from trainables.training.jobs import Job, Report
+from tuner._driver.fleet import Fleet
 from tuner._driver.scheduler import Scheduler
 from tuner._environment import overriding
 
@@ -27,17 +28,15 @@ _ENVIRONMENT = {
 }
 
 
-def run_on_tune(scheduler: Scheduler, scratch: Path) -> None:
-    resources, feed = scheduler.resources, _Feed(scheduler)
-    environment = {**_ENVIRONMENT, "TUNE_MAX_PENDING_TRIALS_PG": str(resources.slots)}
+def run_on_tune(scheduler: Scheduler, scratch: Path, fleet: Fleet) -> None:
+    feed, most = _Feed(scheduler), sum(node.cores for node in fleet.nodes)
+    environment = {**_ENVIRONMENT, "TUNE_MAX_PENDING_TRIALS_PG": str(most)}
     with overriding(environment), redirect_stdout(sys.stderr):
         tune.Tuner(
-            tune.with_resources(
-                JobTrainable, {"cpu": resources.threads, "gpu": resources.gpu_share}
-            ),
+            tune.with_resources(JobTrainable, _request_of),
             tune_config=tune.TuneConfig(
                 search_alg=feed,
-                scheduler=_KeepActors(resources.slots),
+                scheduler=_KeepActors(feed, keep=not fleet.elastic),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -53,6 +52,11 @@ def run_on_tune(scheduler: Scheduler, scratch: Path) -> None:
         raise feed.error
 
 
+def _request_of(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    resources = config["resources"]
+    return tune.PlacementGroupFactory([{"CPU": resources.threads, "GPU": resources.gpu_share}])
+
+
 class _Feed(Searcher):
     def __init__(self, scheduler: Scheduler) -> None:
         super().__init__()
@@ -62,10 +66,13 @@ class _Feed(Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         with self._keeping_errors():
-            if not self.error and len(self._running) < self._scheduler.resources.slots:  # noqa: SIM102
-                if self._scheduler.has_job():
-                    self._running[trial_id] = job = self._scheduler.take_job()
-                    return {"job": job, "placement": self._scheduler.placement}
+            if not self.error and self._scheduler.can_start_job():
+                self._running[trial_id] = job = self._scheduler.take_job()
+                return {
+                    "job": job,
+                    "placement": self._scheduler.placement_of(job),
+                    "resources": self._scheduler.resources_of(job),
+                }
         return None if self._running else Searcher.FINISHED
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
@@ -79,8 +86,8 @@ class _Feed(Searcher):
         job = self._running.pop(trial_id)
         with self._keeping_errors():
             if error:
-                cause = "its worker process died, perhaps for want of memory"
-                self._scheduler.report(job, Report(error=cause, retry=True))
+                cause = "its worker keeps dying, perhaps for want of memory"
+                self._scheduler.report(job, Report(error=cause, fault="setback"))
             self._scheduler.finish(job)
 
     def save(self, checkpoint_path: str) -> None:
@@ -102,11 +109,19 @@ class _Feed(Searcher):
 class _KeepActors(FIFOScheduler):
     """Tune ends all idle actors but one, and each new one takes seconds to import torch."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, feed: _Feed, keep: bool) -> None:
         super().__init__()
-        self._unreserved = count
+        self._feed, self._keep = feed, keep
+        self._reserved: tuple[object, ...] = ()
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        """Idle actors of another size would hold what this trial needs."""
         cache = tune_controller._tune_controller._actor_cache
-        cache.increase_max(trial.placement_group_factory, by=self._unreserved)
-        self._unreserved = 0
+        if self._reserved:
+            cache.decrease_max(*self._reserved)
+        slots = trial.config["resources"].slots if self._keep else 0
+        self._reserved = trial.placement_group_factory, slots
+        cache.increase_max(*self._reserved)
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        return self.STOP if self._feed.error else self.CONTINUE

@@ -73,7 +73,7 @@ def _contenders(stage: StagePlan) -> list[int]:
 
 
 def course_of(planner: Planner, guess: Guess) -> Course:
-    plan, has_checkpoint = planner.plan(guess), planner.ledger.folder.has_checkpoint
+    plan, has_checkpoint = planner.plan(guess), planner.ledger.has_checkpoint
     new: set[str] = set()
     replayed: set[str] = set()
     by_stage = []

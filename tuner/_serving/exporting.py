@@ -16,13 +16,14 @@ from trainables.models.loading import frozen_backbone
 from trainables.models.weights import RANDOM, fetch_weights, identify_weights
 from trainables.training.checkpoints import LostCheckpointError, load_checkpoint
 from trainables.training.jobs import Recipe
-from trainables.training.segments import SegmentFolder
+from trainables.training.segments import SCORES
 from tuner._driver.progress import Progress
 from tuner._environment import switch_off_telemetry
 from tuner._request import Request
 from tuner._results import ExportResult
 from tuner._serving.mlflow_model import log_model
 from tuner._serving.selecting import ExportRequest, find_winner
+from tuner._workspace.sharing import segments_of
 from tuner._workspace.winners import SeedWinner, Winner
 from tuner._workspace.workspace import Workspace
 
@@ -32,9 +33,9 @@ def export_winner(request: ExportRequest, progress: Progress) -> ExportResult:
     workspace = Workspace.locate(request.workspace)
     winner, seed = find_winner(request, workspace)
     rule = _threshold_rule(request, winner)
-    recipe, folder = Recipe(**winner.recipe), SegmentFolder(workspace.segments)
+    recipe, folder = Recipe(**winner.recipe), segments_of(workspace)
     state = _checkpoint(winner, seed, workspace, progress)
-    with np.load(folder.scores(seed.key)) as stored:
+    with folder.storage.reading(seed.key + SCORES) as path, np.load(path) as stored:
         classes, scores = stored["classes"].tolist(), thresholds.probabilities(stored["val_logits"])
         cuts = {
             "validation": lambda: thresholds.by_f1(scores, stored["val_labels"]),
@@ -114,10 +115,10 @@ def _threshold_rule(request: ExportRequest, winner: Winner) -> str:
 def _checkpoint(
     winner: Winner, seed: SeedWinner, workspace: Workspace, progress: Progress
 ) -> dict[str, Tensor]:
-    folder = SegmentFolder(workspace.segments)
+    folder = segments_of(workspace)
     try:
         if folder.has_winner(seed.key):
-            return load_checkpoint(folder.checkpoint(seed.key))
+            return load_checkpoint(folder, seed.key)
     except LostCheckpointError:
         pass
     from tuner._driver.run import run_request
@@ -130,7 +131,7 @@ def _checkpoint(
             "the data or the machine has changed since that sweep, so it ran anew. "
             "Export again for the new winner."
         )
-    return load_checkpoint(folder.checkpoint(seed.key))
+    return load_checkpoint(folder, seed.key)
 
 
 def _encoder(winner: Winner, state: dict[str, Tensor], workspace: Workspace) -> dict[str, Tensor]:

@@ -1,9 +1,9 @@
 """A study from request to result."""
 
 import shlex
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from trainables.fingerprints import fingerprint
@@ -20,7 +20,6 @@ from tuner._studies.gallery import save_gallery
 from tuner._studies.layout import Layout, Point, lay_out
 from tuner._studies.outlook import futures_of, outlook_of_study
 from tuner._studies.request import StudyRequest
-from tuner._tracking.recorder import incomplete
 from tuner._tracking.study_run import StudyRun
 from tuner._wording import first_line
 from tuner._workspace.locks import holding
@@ -66,7 +65,7 @@ class _Study:
         self._warnings += outlook.warnings
         if outlook.epochs.trained + outlook.epochs.replayed:
             subject = f"{self._layout.name} on {', '.join(self._request.datasets)}"
-            announce(subject, outlook, self.driver.bench.resources, self.driver.progress)
+            announce(subject, outlook, self.driver.bench, self.driver.progress)
         for point in self._layout.points:
             if point.sweep:
                 self._add(point, point.sweep)
@@ -92,7 +91,6 @@ class _Study:
     def arm_ended(self, run: "_ArmRun", plan: SweepPlan) -> None:
         self._plans.append(plan)
         problems = cautions_after(plan) if run.result else [first_line(run.failure or "")]
-        problems += [run.record_problem] if run.record_problem else []
         self._warnings += [f"{_name(run.sweep)}: {problem}" for problem in problems]
         dependants = [p for p in self._layout.points if p.base and p.base.id == run.sweep.id]
         for point in dependants:
@@ -116,7 +114,7 @@ class _Study:
         ]
         return min(counts), max(counts)
 
-    def _write_record(self, status: str, files: Sequence[Path] = ()) -> None:
+    def _write_record(self, status: str) -> None:
         arms = [
             {
                 "study": point.arm.study,
@@ -129,21 +127,15 @@ class _Study:
             }
             for point in self._layout.points
         ]
-        first = not self._record.is_open
-        try:
-            self._record.write(arms, status, files)
-        except Exception as error:
-            if first:  # Nothing has trained yet, so a wrong --tracking-uri costs nothing.
-                raise
-            self._warnings.append(incomplete(error))
+        self._record.submit(arms, status, self._galleries())
 
     def _result(self) -> StudyResult:
         runs, scheduler = self._runs.values(), self.driver.scheduler
         if len(self._plans) < len(runs) or not any(run.result for run in runs):
             cause = next((run.failure for run in runs if run.failure), "Ray stopped early.")
             raise TrainingError(f"the study has no result: {cause}")
-        with tempfile.TemporaryDirectory() as scratch:
-            self._write_record("FINISHED", self._galleries(Path(scratch)))
+        self._write_record("FINISHED")
+        self._warnings += self.driver.recorder.drain(self.driver.progress)
         outcomes = [outcome for plan in self._plans for outcome in plan.trials()]
         return StudyResult(
             self._layout.name,
@@ -153,16 +145,15 @@ class _Study:
             tuple(dict.fromkeys(self._warnings)),
         )
 
-    def _galleries(self, folder: Path) -> list[Path]:
+    def _galleries(self) -> dict[str, Callable[[Path], None]]:
         sweeps = (p.sweep for p in self._layout.points if p.sweep and p.arm.study == "cooccurrence")
         datas = (sweep.planner.first_outcomes()[0].trial.material.data for sweep in sweeps)
         tests = {data.dataset_fingerprint: data.splits["test"] for data in datas}
-        files = {
-            folder / f"gallery-{key}.npz": test for key, test in tests.items() if test.pictures
+        return {
+            f"gallery-{key}.npz": partial(save_gallery, test)
+            for key, test in tests.items()
+            if test.pictures
         }
-        for path, test in files.items():
-            save_gallery(test, path)
-        return list(files)
 
     def _arm_result(self, run: "_ArmRun") -> ArmResult:
         points, result = [p for p, own in self._run_of.items() if own is run], run.result

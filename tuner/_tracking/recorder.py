@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
-from tuner._driver.setting_up import Sweep
-from tuner._planning.plan import SweepPlan
+from tuner._driver.progress import Progress
 from tuner._request import without_password
-from tuner._results import SweepResult
 from tuner._tracking.store import open_experiment
 from tuner._wording import first_line
 from tuner._workspace.workspace import Workspace
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
     from tuner._tracking.runs import RunTree
-    from tuner._tracking.sweep_runs import SweepRuns
 
 _SECONDS_BETWEEN_WRITES = 3
 
@@ -28,10 +26,9 @@ class Recorder:
         self._workspace, self._uri = workspace, uri
         self._experiments: dict[str, tuple[MlflowClient, str]] = {}
         self._trees: dict[str, RunTree] = {}
-        self._sweeps: dict[str, SweepRuns] = {}
-        self._unwritten: dict[str, SweepPlan] = {}
-        self.writing = threading.RLock()
-        self._stopping = threading.Event()
+        self._unwritten: dict[str, Callable[[], None]] = {}
+        self._failure: Exception | None = None
+        self._writing, self._stopping = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
     def __enter__(self) -> Self:
@@ -44,66 +41,67 @@ class Recorder:
         if kind:
             failed = issubclass(kind, Exception)
             if failed:
-                self._write()
+                self._write(lambda: False)
             # The error under way matters more, and the next command mends the record.
             with suppress(Exception):
                 for tree in self._trees.values():
                     tree.end_open_runs("FAILED" if failed else "KILLED")
 
+    def check(self, experiment: str) -> None:
+        """Refuse a wrong --tracking-uri before any training. Later, it may be down a while."""
+        if self._uri and not self._experiments:
+            with self._writing:
+                self._open(experiment)
+
+    def later(self, owner: str, write: Callable[[], None]) -> None:
+        """It replaces the owner's unwritten one, and is tried until it succeeds."""
+        self._unwritten[owner] = write
+
     def tree(self, experiment: str, owner: str) -> RunTree:
-        """The runs of a sweep or a study. Write to them while holding `writing`."""
-        with self.writing:
-            if experiment not in self._experiments:
-                opened = open_experiment(self._workspace, self._uri, experiment)
-                self._experiments[experiment] = opened
-            if owner not in self._trees:
-                from tuner._tracking.runs import RunTree
+        """The runs of a sweep or a study, for what was given to `later`."""
+        if self._failure:  # An absent server takes seconds to give up on, for each of many sweeps.
+            raise self._failure
+        if owner not in self._trees:
+            opened = self._open(experiment)
+            from tuner._tracking.runs import RunTree
 
-                self._trees[owner] = RunTree(*self._experiments[experiment], owner)
-            return self._trees[owner]
+            self._trees[owner] = RunTree(*opened, owner)
+        return self._trees[owner]
 
-    def is_open(self, sweep: Sweep) -> bool:
-        return sweep.id in self._sweeps
+    def let_go(self, owner: str) -> None:
+        """Another command may write its runs from here on."""
+        self._trees.pop(owner, None)
 
-    def open(self, sweep: Sweep) -> SweepRuns:
-        if sweep.id not in self._sweeps:
-            tree = self.tree(sweep.request.dataset, sweep.id)
-            from tuner._tracking.sweep_runs import SweepRuns
+    def drain(self, progress: Progress) -> list[str]:
+        """Write all that is left, or give a warning. The results are safe in the ledger."""
+        if self._trees:
+            progress.show("Writing the MLflow record")
+        if not (failure := self._write(lambda: False)):
+            return []
+        cause = without_password(first_line(str(failure)))
+        return [f"the MLflow record is incomplete ({cause}). The same command completes it."]
 
-            self._sweeps[sweep.id] = SweepRuns(tree, sweep)
-        return self._sweeps[sweep.id]
-
-    def submit(self, sweep: Sweep, plan: SweepPlan) -> None:
-        self.open(sweep)
-        self._unwritten[sweep.id] = plan
-
-    def finish(self, sweep: Sweep, plan: SweepPlan, result: SweepResult | None) -> str | None:
-        """Complete the record, or give a warning. With no result, the sweep failed."""
-        runs = self.open(sweep)
-        with self.writing:
-            self._unwritten.pop(sweep.id, None)
-            try:
-                runs.mirror(plan)
-                runs.conclude(result)
-            except Exception as error:  # The result is safe in the ledger.
-                return incomplete(error)
-            finally:
-                # Another command may take the sweep from here on.
-                del self._sweeps[sweep.id], self._trees[sweep.id]
-        return None
+    def _open(self, experiment: str) -> tuple[MlflowClient, str]:
+        if experiment not in self._experiments:
+            self._experiments[experiment] = open_experiment(self._workspace, self._uri, experiment)
+        return self._experiments[experiment]
 
     def _follow(self) -> None:
         while not self._stopping.wait(_SECONDS_BETWEEN_WRITES):
-            self._write()
+            self._write(self._stopping.is_set)
 
-    def _write(self) -> None:
-        for sweep_id in list(self._unwritten):
-            # Each write makes up for those that failed before it.
-            with self.writing, suppress(Exception):
-                if plan := self._unwritten.pop(sweep_id, None):
-                    self._sweeps[sweep_id].mirror(plan)
-
-
-def incomplete(error: Exception) -> str:
-    cause = without_password(first_line(str(error)))
-    return f"the MLflow record is incomplete ({cause}). The same command completes it."
+    def _write(self, should_stop: Callable[[], bool]) -> Exception | None:
+        with self._writing:
+            self._failure = None
+            for owner in list(self._unwritten):
+                if should_stop():
+                    break
+                write = self._unwritten.pop(owner)
+                try:
+                    write()
+                except Exception as error:  # Each kind of store has errors of its own.
+                    # The store may have taken a request whose answer was lost, so it is read anew.
+                    self._failure = error
+                    self.let_go(owner)
+                    self._unwritten.setdefault(owner, write)
+            return self._failure

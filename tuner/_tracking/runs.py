@@ -31,11 +31,15 @@ class RunTree:
     def __init__(self, client: MlflowClient, experiment: str, sweep_id: str) -> None:
         self._client, self._experiment, self._sweep_id = client, experiment, sweep_id
         self._runs: dict[str, Run] = {}
-        for run in search_runs(client, [experiment], f"tags.`tuner.sweep` = '{sweep_id}'"):
+        found = search_runs(client, [experiment], f"tags.`tuner.sweep` = '{sweep_id}'")
+        for run in sorted(found, key=lambda run: -len(run.data.params)):
             data = run.data
-            self._runs[data.tags["tuner.node"]] = Run(
+            known = Run(
                 run.info.run_id, run.info.status, data.metrics, bool(data.params), data.tags
             )
+            first = self._runs.setdefault(data.tags["tuner.node"], known)
+            if first is not known and not (data.params or data.metrics):
+                client.delete_run(known.id)  # The client asked again for a run that was created.
 
     def find(self, node: str) -> Run | None:
         return self._runs.get(node)

@@ -1,11 +1,13 @@
 """A plan as MLflow runs: a parent for the sweep, a child for each stage, a run for each trial."""
 
 import json
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from search_spaces.settings import Value, assignments, format_value
 from trainables.fingerprints import fingerprint
+from trainables.training.segments import SCORES
 from tuner._driver.setting_up import Sweep
 from tuner._planning.plan import StagePlan, SweepPlan
 from tuner._results import SweepResult
@@ -17,7 +19,7 @@ _PACKAGES = ("partial-label-tuner", "torch", "ray", "mlflow")
 
 class SweepRuns:
     def __init__(self, tree: RunTree, sweep: Sweep) -> None:
-        self._tree, self._request, self._search = tree, sweep.request, sweep.planner.search
+        self.tree, self._request, self._search = tree, sweep.request, sweep.planner.search
         self._folder = sweep.planner.ledger.folder
         self._described = False
 
@@ -25,11 +27,9 @@ class SweepRuns:
         """Write whatever the store lacks of `plan`."""
         sweep, trial = self._sweep_run(), plan.stages[0].outcomes[0].trial
         if plan.current.waiting:
-            self._tree.set_status(sweep, "RUNNING")
+            self.tree.set_status(sweep, "RUNNING")
         if not self._described:
-            self._tree.attach_json(
-                sweep, "sweep.json", describe(self._request, self._search, trial)
-            )
+            self.tree.attach_json(sweep, "sweep.json", describe(self._request, self._search, trial))
             self._described = True
         earlier: set[str] = set()
         stages = [
@@ -41,24 +41,24 @@ class SweepRuns:
             "tuner.command": self._request.command_line(),
             "tuner.data_fingerprint": trial.material.data.dataset_fingerprint,
         }
-        self._tree.tag(sweep, tags)
+        self.tree.tag(sweep, tags)
 
     def conclude(self, result: SweepResult | None) -> None:
         if result is None:
-            self._tree.set_status(self._sweep_run(), "FAILED")
-            self._tree.end_open_runs("FAILED")
+            self.tree.set_status(self._sweep_run(), "FAILED")
+            self.tree.end_open_runs("FAILED")
             return
         sweep, scores = self._sweep_run(), result.test_map
         # The step is the number of seeds, so adding seeds extends the record.
         summary = {"test_map": scores.mean, "test_map_std": scores.std, "seeds": len(scores.seeds)}
         summary |= {"best_val_map": result.val_map, "epochs_nominal": result.epochs.nominal}
-        self._tree.log_changed(sweep, summary, step=len(scores.seeds))
-        self._tree.tag(sweep, {f"best.{k}": format_value(v) for k, v in result.best.items()})
+        self.tree.log_changed(sweep, summary, step=len(scores.seeds))
+        self.tree.tag(sweep, {f"best.{k}": format_value(v) for k, v in result.best.items()})
         for plot in result.plots:
-            self._tree.attach(sweep, Path(plot))
-        self._tree.set_status(sweep, "FINISHED")
+            self.tree.attach(sweep, Path(plot))
+        self.tree.set_status(sweep, "FINISHED")
         # What a killed command left open, on a path that this one did not take.
-        self._tree.end_open_runs("KILLED")
+        self.tree.end_open_runs("KILLED")
 
     def _sweep_run(self) -> Run:
         search, request = self._search, self._request
@@ -74,7 +74,7 @@ class SweepRuns:
         parameters = {**self._names(search.method.name), "search": request.search, **fixed}
         tags = {f"version.{package}": version(package) for package in _PACKAGES}
         name = " ".join(filter(None, words))
-        return self._tree.run("sweep", name, request.command, None, parameters, tags)
+        return self.tree.run("sweep", name, request.command, None, parameters, tags)
 
     def _names(self, method: str) -> dict[str, Value]:
         return {
@@ -87,28 +87,28 @@ class SweepRuns:
         """`earlier` gathers the keys of the trials so far."""
         # Earlier winners are in the first trial's key, and the grid is in the sweep's id.
         node = fingerprint(number, stage.outcomes[0].trial.keys[-1])
-        run = self._tree.run(node, f"stage {number}: {stage.name}", "stage", sweep, {})
+        run = self.tree.run(node, f"stage {number}: {stage.name}", "stage", sweep, {})
         for index, outcome in enumerate(stage.outcomes):
             own = {segment.key for segment in outcome.curve} - earlier
             earlier |= own
             if not outcome.pending or len(outcome.curve) > outcome.trial.fork:
                 self._mirror_trial(self._trial_run(node, run, stage, index), stage, index, len(own))
         if stage.waiting:
-            self._tree.set_status(run, "RUNNING")
+            self.tree.set_status(run, "RUNNING")
             return run
         if stage.ranking and stage.test_maps is None:
             winner = stage.ranking[0]
-            self._tree.log_changed(run, {"best_val_map": stage.leader.score})
+            self.tree.log_changed(run, {"best_val_map": stage.leader.score})
             best = assignments(stage.candidates[winner])
-            self._tree.tag(run, {"best": best, "tuner.winner": str(winner)})
-        self._tree.set_status(run, "FINISHED" if stage.ranking else "FAILED")
+            self.tree.tag(run, {"best": best, "tuner.winner": str(winner)})
+        self.tree.set_status(run, "FINISHED" if stage.ranking else "FAILED")
         return run
 
     def _trial_run(self, node: str, parent: Run, stage: StagePlan, index: int) -> Run:
         trial, candidate = stage.outcomes[index].trial, stage.candidates[index]
         # After an error that does not recur, Optuna proposes other trials for the same places.
         node = f"{node}-{index}-{trial.keys[-1][:8]}"
-        if (run := self._tree.find(node)) and run.has_parameters:
+        if (run := self.tree.find(node)) and run.has_parameters:
             return run
         material = trial.material
         parameters = {
@@ -127,13 +127,13 @@ class SweepRuns:
             "tuner.partial_splits": ",".join(material.data.partial_splits),
             "tuner.weights_fingerprint": material.recipe.weights,
         }
-        return self._tree.run(node, assignments(candidate), "trial", parent, parameters, tags)
+        return self.tree.run(node, assignments(candidate), "trial", parent, parameters, tags)
 
     def _mirror_trial(self, run: Run, stage: StagePlan, index: int, own_epochs: int) -> None:
         outcome = stage.outcomes[index]
         if run.status == "FINISHED" and outcome.pruned == bool(run.tags.get("tuner.pruned")):
             return
-        self._tree.log(
+        self.tree.log(
             run,
             (
                 (name, getattr(segment, name), segment.epoch)
@@ -142,7 +142,7 @@ class SweepRuns:
             ),
         )
         if stage.is_waiting(index):
-            self._tree.set_status(run, "RUNNING")
+            self.tree.set_status(run, "RUNNING")
             return
         summary: dict[str, float] = {"own_epochs": own_epochs}
         if outcome.finished:
@@ -151,10 +151,11 @@ class SweepRuns:
             summary["pruned_val_map"] = outcome.score
         if stage.test_maps and (test_map := stage.test_maps[index]) is not None:
             summary["test_map"] = test_map
-            if (scores := self._folder.scores(outcome.best.key)).exists():
-                self._tree.attach(run, scores)
-                self._tree.tag(run, {"tuner.scores": scores.name})
-        self._tree.log_changed(run, summary)
+            name = outcome.best.key + SCORES
+            with suppress(FileNotFoundError), self._folder.storage.reading(name) as scores:
+                self.tree.attach(run, scores)
+                self.tree.tag(run, {"tuner.scores": scores.name})
+        self.tree.log_changed(run, summary)
         pruned = str(len(outcome.curve)) if outcome.pruned else ""
-        self._tree.tag(run, {"tuner.failure": outcome.failure or "", "tuner.pruned": pruned})
-        self._tree.set_status(run, "FAILED" if outcome.failure else "FINISHED")
+        self.tree.tag(run, {"tuner.failure": outcome.failure or "", "tuner.pruned": pruned})
+        self.tree.set_status(run, "FAILED" if outcome.failure else "FINISHED")

@@ -2,14 +2,16 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from trainables.files import check_version
-from trainables.training.segments import Segment, SegmentFolder
+from trainables.training.segments import CHECKPOINT, Segment, is_manifest
 from tuner._workspace.locks import holding
+from tuner._workspace.sharing import segments_of
 from tuner._workspace.workspace import Workspace
 
 VERSION = 1
@@ -26,7 +28,10 @@ PRAGMA synchronous = NORMAL;
 class Ledger:
     def __init__(self, workspace: Workspace) -> None:
         """With no workspace on disk yet, the ledger is empty and stays in memory."""
-        self.folder = SegmentFolder(workspace.segments)
+        self.folder = segments_of(workspace)
+        self.checkpoints: set[str] = set()
+        """As last listed or reported. One that is gone after all costs a job another attempt."""
+        self._seen_version: object = None
         self._known: dict[str, Segment] = {}
         if not workspace.exists:
             self._db = _connect(":memory:")
@@ -47,13 +52,28 @@ class Ledger:
 
     def catch_up(self) -> None:
         """Enter the manifests that a killed or concurrent command left."""
+        self._seen_version = self._data_version()
+        names = self.folder.storage.names()
         entered = {name for (name,) in self._db.execute("SELECT name FROM manifests")}
-        self.enter(sorted(self.folder.manifests() - entered))
+        self.checkpoints = {n.removesuffix(CHECKPOINT) for n in names if n.endswith(CHECKPOINT)}
+        self.enter(sorted(filter(is_manifest, names - entered)))
 
-    def enter(self, manifests: Iterable[str]) -> None:
+    def follow_others(self) -> None:
+        """Listing a storage is slow, so this does it only if another command has been at work."""
+        if self._data_version() != self._seen_version:
+            self.catch_up()
+
+    def _data_version(self) -> object:
+        return self._db.execute("PRAGMA data_version").fetchone()
+
+    def has_checkpoint(self, key: str) -> bool:
+        return key in self.checkpoints
+
+    def enter(self, manifests: Sequence[str]) -> None:
+        with ThreadPoolExecutor(16) as pool:
+            contents = list(pool.map(self.folder.read_manifest, manifests))
         with self._db:
-            for name in manifests:
-                segments, tests = self.folder.read_manifest(name)
+            for name, (segments, tests) in zip(manifests, contents, strict=True):
                 self._db.executemany(
                     "INSERT OR IGNORE INTO segments VALUES (?, ?)",
                     [(segment.key, json.dumps(asdict(segment))) for segment in segments],
@@ -72,6 +92,10 @@ class Ledger:
                 return None
             self._known[key] = Segment(**json.loads(row[0]))
         return self._known[key]
+
+    def segments(self) -> Iterator[Segment]:
+        rows = self._db.execute("SELECT record FROM segments")
+        return (Segment(**json.loads(record)) for (record,) in rows)
 
     def test_map(self, key: str) -> float | None:
         row = self._db.execute("SELECT test_map FROM tests WHERE key = ?", [key]).fetchone()

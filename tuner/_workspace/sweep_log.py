@@ -43,7 +43,14 @@ class EntryWriter:
         if entry != self._entry:
             self._entry = entry
             stamped = replace(entry, updated=datetime.now(UTC).isoformat(timespec="seconds"))
-            write_json(self._workspace.sweeps / f"{entry.id}.json", asdict(stamped), VERSION)
+            self._write(stamped)
+
+    def forget_record(self) -> None:
+        if self._entry.recorded:
+            self._write(replace(self._entry, recorded=None))
+
+    def _write(self, entry: SweepEntry) -> None:
+        write_json(self._workspace.sweeps / f"{entry.id}.json", asdict(entry), VERSION)
 
 
 def load_entry(workspace: Workspace, sweep_id: str) -> SweepEntry | None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import QUICK, TINY_PROBE, batch_of, setups_of
+from tests.support import QUICK, TINY_PROBE, batch_of, segments_in, setups_of
 from trainables.methods.catalogue import METHODS
 from trainables.methods.interface import Batch
 from trainables.training.checkpoints import load_checkpoint, save_checkpoint
@@ -68,7 +68,7 @@ def test_pulls_up_each_of_several_observed_positives(method, workspace):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_fork_at_every_epoch_equals_the_uninterrupted_run(method, recipe, workspace, tmp_path):
-    phases = phases_of(workspace, method, recipe)
+    phases, folder = phases_of(workspace, method, recipe), segments_in(tmp_path)
     # One model and one optimiser, which only change their loss.
     whole = Pack(phases[0][0], [phases[0][1].parameters], CPU)
     expected = {}
@@ -83,11 +83,11 @@ def test_a_fork_at_every_epoch_equals_the_uninterrupted_run(method, recipe, work
         for epoch in phase.epochs:
             fork = Pack(setup, [phase.parameters], CPU)
             if epoch > 1:
-                restore_member(fork, 0, load_checkpoint(tmp_path / str(epoch - 1)))
+                restore_member(fork, 0, load_checkpoint(folder, str(epoch - 1)))
             torch.rand(epoch)  # Whatever else the process drew must not matter.
             fork.train_epoch(epoch)
-            save_checkpoint(tmp_path / str(epoch), member_state(fork, 0))
-            saved = load_checkpoint(tmp_path / str(epoch))
+            save_checkpoint(folder, str(epoch), member_state(fork, 0))
+            saved = load_checkpoint(folder, str(epoch))
             torch.testing.assert_close(saved, expected[epoch], rtol=0, atol=0)
     assert "adam.weight.exp_avg_sq" in saved
     assert not torch.equal(expected[3]["model.weight"], expected[4]["model.weight"])

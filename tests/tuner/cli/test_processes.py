@@ -1,87 +1,107 @@
 """Real commands, stopped and run side by side."""
 
 import ipaddress
+import json
 import os
+import random
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
-from mlflow import MlflowClient
 
-from tests.support import QUICK, SHORT_GRID, flags, result_of, start_tuner, train_here
-from trainables.training.segments import SegmentFolder
-from tuner._tracking.store import database_uri
-from tuner._workspace.workspace import Workspace
-
-SETTINGS = {**QUICK, "subsample": 0.5, "warmup_epochs": 2}
-COMMAND = ("sweep", "digits", "cs_cd", *flags(SETTINGS), "--gpus-per-trial", "0", "--json")
-DISTINCT_EPOCHS = 2 * 4 + 3 * 2 + 2 * 4
-RUNS = 1 + 5 + 10
-
-
-@pytest.fixture(scope="module")
-def undisturbed(tmp_path_factory):
-    workspace = tmp_path_factory.mktemp("undisturbed")
-    plan, _ = train_here(workspace, settings=SETTINGS, grid=SHORT_GRID, gpus_per_trial=0)
-    return list(plan.current.test_maps)
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def statuses(workspace):
-    client = MlflowClient(database_uri(Workspace(workspace)))
-    return [run.info.status for run in client.search_runs(["1"])]
-
-
-@pytest.mark.parametrize(
-    "ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda s: s.name
+from tests.support import QUICK, flags, result_of, segments_in, start_tuner
+from tests.tuner.disturbance import (
+    DISTINCT_EPOCHS,
+    ON_CPU,
+    RUNS,
+    epochs_in,
+    is_alive,
+    statuses,
+    wait_until,
 )
-def test_a_stopped_sweep_goes_on(workspace, undisturbed, ending):
-    folder = SegmentFolder(workspace / "segments")
-    process = start_tuner(*COMMAND, "--workspace", workspace)
-    while len(folder.manifests()) < 9:
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.02)
-    family = psutil.Process(process.pid).children(recursive=True)
-    # A terminal sends Ctrl-C to the whole group.
-    (os.killpg if ending == signal.SIGINT else os.kill)(process.pid, ending)
-    err = process.communicate(timeout=120)[1]
-    deadline = time.monotonic() + 120
-    while survivors := list(filter(is_alive, family)):
-        assert time.monotonic() < deadline, [process.cmdline() for process in survivors]
-        time.sleep(0.2)
-    if ending != signal.SIGKILL:
-        assert process.returncode == 130
-        assert "To go on:\n  tuner sweep digits cs_cd" in err and "Traceback" not in err
-        assert "RUNNING" not in statuses(workspace)
-    (sweep,) = result_of(start_tuner("status", "--workspace", workspace, "--json"))["sweeps"]
-    assert sweep["state"] == "interrupted"
 
-    done = sum(len(folder.read_manifest(name)[0]) for name in folder.manifests())
-    result = result_of(start_tuner(*COMMAND, "--workspace", workspace))
+
+def assert_goes_on(workspace, undisturbed):
+    folder = segments_in(workspace)
+    done = len(epochs_in(folder))
+    result = result_of(start_tuner(*ON_CPU, "--workspace", workspace))
+    assert 0 < done < DISTINCT_EPOCHS
     assert (result["epochs"]["trained"], result["epochs"]["replayed"]) == (
         DISTINCT_EPOCHS - done,
         0,
     )
-    assert result["test_map"]["seeds"] == undisturbed
+    assert len(epochs_in(folder)) == DISTINCT_EPOCHS
+    assert result["test_map"]["seeds"] == undisturbed[:3]
     assert statuses(workspace) == ["FINISHED"] * RUNS
 
 
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM], ids=lambda s: s.name)
+def test_a_stopped_sweep_leaves_no_process_and_goes_on(workspace, undisturbed, ending):
+    process = start_tuner(*ON_CPU, "--workspace", workspace)
+    wait_until(lambda: len(segments_in(workspace).manifests()) >= 9, process)
+    family = psutil.Process(process.pid).children(recursive=True)
+    # A terminal sends Ctrl-C to the whole group.
+    (os.killpg if ending == signal.SIGINT else os.kill)(process.pid, ending)
+    err = process.communicate(timeout=120)[1]
+    wait_until(lambda: not any(map(is_alive, family)))
+    assert process.returncode == 130
+    assert "To go on:\n  tuner sweep digits cs_cd" in err and "Traceback" not in err
+    assert "RUNNING" not in statuses(workspace)
+    if ending == signal.SIGINT:
+        assert_goes_on(workspace.rename(workspace.with_name("renamed é")), undisturbed)
+
+
+def test_a_driver_that_is_killed_at_random_moments_goes_on(workspace, undisturbed):
+    generator, folder, orphans = random.Random(6), segments_in(workspace), []
+    moments = [workspace / "mlflow" / "mlflow.db", *sorted(generator.sample(range(1, 15), 2))]
+    for moment in moments:
+        process = start_tuner(*ON_CPU, "--workspace", workspace)
+        reached = getattr(moment, "exists", lambda count=moment: len(folder.manifests()) >= count)
+        wait_until(reached, process)
+        time.sleep(generator.uniform(0, 0.3))
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        process.wait()
+        # A worker that outlives its driver may still finish the epoch that it is in.
+        for each in family:
+            with suppress(psutil.NoSuchProcess):
+                orphans += [each] * each.name().startswith("ray::")
+    wait_until(lambda: not any(map(is_alive, orphans)))
+    (sweep,) = result_of(start_tuner("status", "--workspace", workspace, "--json"))["sweeps"]
+    assert sweep["state"] == "interrupted"
+    assert_goes_on(workspace, undisturbed)
+
+
+def test_a_full_disk_stops_the_sweep_and_fails_no_trial(workspace, tmp_path, undisturbed):
+    (small := tmp_path / "small").mkdir()
+    place, kept = shlex.quote(str(small)), shlex.quote(str(workspace))
+    mount = f"mount -t tmpfs -o size=7m tmpfs {place}"
+    if (
+        not shutil.which("unshare")
+        or subprocess.run(["unshare", "-rm", "sh", "-c", mount]).returncode
+    ):
+        pytest.skip("cannot mount a small file system")
+    sweep = shlex.join([sys.executable, "-m", "tuner", *ON_CPU, "--workspace", str(small)])
+    script = f"{mount}; {sweep}; echo $?; cp -a {place} {kept}"
+    done = subprocess.run(["unshare", "-rm", "sh", "-c", script], capture_output=True, text=True)
+    assert json.loads(done.stdout) == 1
+    assert "out of space" in done.stderr and "tuner gc" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert_goes_on(workspace, undisturbed)
+
+
 def test_two_commands_on_a_new_workspace_train_their_shared_epochs_once(workspace, undisturbed):
-    sibling = [word.replace("cs_cd", "cs_ic") for word in COMMAND]
-    processes = [start_tuner(*words, "--workspace", workspace) for words in (COMMAND, sibling)]
+    sibling = [word.replace("cs_cd", "cs_ic") for word in ON_CPU]
+    processes = [start_tuner(*words, "--workspace", workspace) for words in (ON_CPU, sibling)]
     first, second = map(result_of, processes)
-    assert first["test_map"]["seeds"] == undisturbed
+    assert first["test_map"]["seeds"] == undisturbed[:3]
     assert first["epochs"]["trained"] + second["epochs"]["trained"] == DISTINCT_EPOCHS + 5 * 2
     assert statuses(workspace) == ["FINISHED"] * 2 * RUNS
 

@@ -65,6 +65,41 @@ def test_a_killed_worker_costs_no_result(workspace, tmp_path, on_result):
     assert (result.trials.failed, result.epochs.trained) == (0, 12)
 
 
+HUNGRY = """
+import ray, torch
+from tuner.plugin import Loss, known_loss, method
+
+class Hungry(Loss):
+    def compute(self, logits, batch):
+        share = ray.is_initialized() and ray.get_runtime_context().get_assigned_resources
+        if batch.epoch == 3 and min(v for k, v in share().items() if k.startswith("GPU")) < {needs}:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return known_loss(logits, batch).mean(dim=(1, 2))
+
+HUNGRY = method("hungry", Hungry)
+"""
+
+
+def hungry_sweep(workspace, needs, share):
+    plugin = workspace.with_name(f"hungry{needs}.py")
+    plugin.write_text(HUNGRY.format(needs=needs))
+    options = {"settings": QUICK, "plugins": plugin, "seeds": 1, "workspace": workspace}
+    return tuner.sweep("digits", "hungry", gpus_per_trial=share, **options)
+
+
+def test_auto_measures_a_step_and_a_trial_out_of_memory_gets_a_larger_share(workspace, capsys):
+    result = hungry_sweep(workspace, needs=1, share="auto")
+    said = capsys.readouterr().err
+    assert "2 trials on each GPU" in said and "each needs a core" in said
+    assert "ran out of memory on 0.5 of a GPU. It goes on with 1, and the same batch size" in said
+    assert (result.trials.failed, result.epochs.trained, result.epochs.replayed) == (0, 4, 0)
+
+
+def test_a_trial_that_does_not_fit_a_whole_gpu_fails_with_that_cause(workspace):
+    with pytest.raises(tuner.TrainingError, match=r"does not fit a whole GPU.*CUDA out of memory"):
+        hungry_sweep(workspace, needs=2, share=1)
+
+
 @pytest.mark.cuda
 def test_a_sweep_learns_on_a_real_gpu(workspace):
     assert local_hardware().gpus

@@ -1,6 +1,12 @@
 import pytest
 
+from search_spaces.errors import UserError
+from tests.support import setups_of
 from trainables.hardware import Hardware
+from trainables.training.jobs import MeasureJob, Member, Memory, TrainJob
+from tuner._driver.fleet import Fleet
+from tuner._driver.packing import Packing
+from tuner._driver.progress import Progress
 from tuner._driver.resources import Resources, allot
 
 
@@ -18,4 +24,47 @@ from tuner._driver.resources import Resources, allot
     ],
 )
 def test_trials_fill_the_gpus_and_share_the_cores(cores, gpus, share, expected):
-    assert allot(Hardware(cores, gpus, cpu_bf16=False, gpu_bf16=True), share) == expected
+    assert allot([Hardware(cores, gpus, cpu_bf16=False, gpu_bf16=True)], share) == expected
+
+
+def test_a_cluster_uses_the_nodes_that_have_what_a_trial_needs():
+    head, old, new = (
+        Hardware(0, 0, True, False),
+        Hardware(4, 1, False, False),
+        Hardware(32, 4, True, True),
+    )
+    assert allot([head, old, new], 0.25) == Resources(4 + 16, 1, 0.25, False)
+    assert allot([head, new, Hardware(64, 0, False, False)], None) == Resources(4, 8, 1, True)
+    assert allot([head, old, new], 0) == Resources(4 + 8, 1, 0, False)
+    with pytest.raises(UserError, match="no node has one"):
+        allot([head, Hardware(8, 0, False, False)], 0.5)
+    with pytest.raises(UserError, match="no node of the cluster offers a CPU"):
+        allot([head], None)
+
+
+@pytest.mark.parametrize(
+    ("peak", "cores", "share", "slots"),
+    [
+        (30, 32, 1, 2),
+        (11, 32, 1, 2),
+        (10, 32, 0.5, 4),
+        (6, 32, 0.3333, 6),
+        (1, 32, 0.125, 16),
+        (1, 6, 0.3333, 6),
+    ],
+)
+def test_auto_packs_what_fits_with_headroom_and_the_cores_allow(
+    workspace, peak, cores, share, slots
+):
+    nodes, notes, progress = (Hardware(cores, 2, False, True),), [], Progress()
+    progress.note = notes.append
+    packing = Packing(Fleet(nodes), allot(nodes, None), True, progress)
+    job, other = (
+        TrainJob(setups_of(workspace, method)[0][0], (Member({}, None, ("key",)),), 1)
+        for method in ("an", "plc")
+    )
+    assert isinstance(measurement := packing.measurement_for(job), MeasureJob)
+    packing.measured(measurement, Memory(peak * 10**9, 24 * 10**9))
+    assert (packing.of(job).gpu_share, packing.of(job).slots) == (share, slots)
+    assert f"{peak}.0 GB of 24.0 GB" in notes[0] and f"--gpus-per-trial {share}." in notes[0]
+    assert packing.measurement_for(job) is None and packing.measurement_for(other)

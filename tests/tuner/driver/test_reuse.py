@@ -6,12 +6,19 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from tests.support import QUICK, SHORT_GRID, TINY_PROBE, scheduler_of, sweep_of, train_here
+from tests.support import (
+    QUICK,
+    SHORT_GRID,
+    TINY_PROBE,
+    scheduler_of,
+    segments_in,
+    sweep_of,
+    train_here,
+)
 from trainables.methods.cardinality_statistics import CardinalityStatistics
 from trainables.metrics import mean_average_precision
 from trainables.training import worker
 from trainables.training.loop import Pack
-from trainables.training.segments import SegmentFolder
 from tuner._driver.outlook import outlook_of
 from tuner._driver.progress import Progress
 from tuner._driver.scheduler import Lane
@@ -112,15 +119,31 @@ def test_stopping_after_every_epoch_changes_no_score(tmp_path, epochs_run, reque
 def test_a_lost_warm_up_is_replayed_once_to_the_same_bits(finished, workspace, tmp_path, damage):
     longer = REQUEST | {"seeds": 1, "grid": {**SHORT_GRID, "gamma": [1e-4, 1e-3, 1e-2]}}
     expected, _ = train_here(shutil.copytree(workspace, tmp_path / "whole"), **longer)
-    fork = SegmentFolder(workspace / "segments").checkpoint(
-        finished[1].current.outcomes[0].trial.keys[1]
-    )
+    fork = workspace / "segments" / f"{finished[1].current.outcomes[0].trial.keys[1]}.safetensors"
     before = load_file(fork)
     fork.unlink() if damage == "deleted" else fork.write_bytes(fork.read_bytes()[:-9])
     plan, scheduler = train_here(workspace, **longer)
     assert (len(scheduler.trained), scheduler.replayed) == (4, 1)
     assert scores_of(plan) == scores_of(expected)
     np.testing.assert_equal(load_file(fork), before)
+
+
+@pytest.mark.parametrize("pattern", ["raw-*", "labels-*"])
+@pytest.mark.parametrize("while_running", [False, True])
+def test_a_cache_that_is_cut_short_is_built_again(finished, tmp_path, pattern, while_running):
+    def cut():
+        for path in (tmp_path / "cache").glob(pattern):
+            path.write_bytes(path.read_bytes()[:-9])
+
+    shutil.copytree(finished[0] / "cache", tmp_path / "cache")
+    if not while_running:
+        cut()
+    with sweep_of(tmp_path, **REQUEST) as sweep:
+        scheduler = scheduler_of(sweep)
+        if while_running and scheduler.has_job():
+            cut()
+        scheduler.run_here()
+        assert scores_of(sweep.planner.plan()) == scores_of(finished[1])
 
 
 @pytest.mark.parametrize("content", [None, b"not a database" * 99])
@@ -133,9 +156,9 @@ def test_the_ledger_is_rebuilt_from_manifests(finished, workspace, epochs_run, c
 
 def test_test_is_scored_only_for_winners_on_their_best_epoch(finished):
     workspace, plan = finished
-    folder = SegmentFolder(workspace / "segments")
-    paths = [folder.scores(outcome.best.key) for outcome in plan.current.outcomes]
-    assert set(folder.path.glob("*.npz")) == set(paths)
+    folder = workspace / "segments"
+    paths = [folder / f"{outcome.best.key}.scores.npz" for outcome in plan.current.outcomes]
+    assert set(folder.glob("*.npz")) == set(paths)
     for path, outcome, test_map in zip(
         paths, plan.current.outcomes, plan.current.test_maps, strict=True
     ):
@@ -151,7 +174,7 @@ def test_losers_give_up_their_checkpoints_within_the_forecast(tmp_path):
     with sweep_of(tmp_path, **request) as sweep:
         promised = outlook_of(sweep).disk_bytes
     plan, _ = train_here(tmp_path, **request)
-    kept, stage = SegmentFolder(tmp_path / "segments").has_checkpoint, plan.stages[2]
+    kept, stage = segments_in(tmp_path).has_checkpoint, plan.stages[2]
     assert all(kept(key) for outcome in plan.stages[0].outcomes for key in outcome.trial.keys)
     assert all(kept(stage.outcomes[index].best.key) for index in stage.ranking[:3])
     # One loser may also be an earlier stage's leader.

@@ -1,0 +1,94 @@
+import json
+import shutil
+
+import pytest
+
+from tests.support import (
+    QUICK,
+    SHORT_GRID,
+    TINY_PROBE,
+    scheduler_of,
+    segments_in,
+    sweep_of,
+    train_here,
+)
+from tuner._cli.main import main
+
+REQUEST = {"settings": {**QUICK, "warmup_epochs": 2}, "grid": SHORT_GRID, "seeds": 2}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    workspace = tmp_path_factory.mktemp("finished")
+    plans = [train_here(workspace, **REQUEST)[0]]
+    plans.append(train_here(workspace, "cs", preset="probe", settings=TINY_PROBE, seeds=1)[0])
+    shutil.rmtree(workspace / "commands")
+    return workspace, plans
+
+
+@pytest.fixture
+def workspace(finished, tmp_path):
+    return shutil.copytree(finished[0], tmp_path / "copy")
+
+
+@pytest.fixture
+def gc(workspace, capsys):
+    def run(*flags):
+        assert main(["gc", "--json", "--workspace", str(workspace), *flags]) == 0
+        out, err = capsys.readouterr()
+        return json.loads(out), err
+
+    return run
+
+
+def files(workspace, pattern="*/*"):
+    return {
+        path: path.stat().st_size for path in workspace.glob(pattern) if path.parent.name != "locks"
+    }
+
+
+def kept_of(workspace, plan):
+    keys = {key for outcome in plan.trials() for key in outcome.trial.keys}
+    return set(filter(segments_in(workspace).has_checkpoint, keys))
+
+
+@pytest.mark.parametrize("flags", [["--dry-run"], []])
+def test_it_removes_nothing_unasked(workspace, gc, flags):
+    before = files(workspace)
+    result, _ = gc(*flags)
+    assert result["remove"]["checkpoints"]["bytes"] > 0 == result["freed_bytes"]
+    assert files(workspace) == before
+
+
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_it_frees_what_it_shows_and_keeps_results_and_winners(finished, workspace, gc, flags):
+    (workspace / "segments" / ".half.safetensors").write_text("x")
+    before = files(workspace)
+    result, shown = gc("--yes", *flags)
+    gone = before.keys() - files(workspace).keys()
+    assert sum(map(before.get, gone)) == result["freed_bytes"]
+    assert len(gone) == sum(heap["files"] for heap in result["remove"].values())
+    assert "remove  checkpoints" in shown and "half-written" in shown
+    assert bool(files(workspace, "cache/*")) == (not flags)
+    for plan in finished[1]:
+        assert kept_of(workspace, plan) == {outcome.best.key for outcome in plan.current.outcomes}
+    (workspace / "ledger.sqlite").unlink()
+    plan, scheduler = train_here(workspace, **REQUEST)
+    assert plan.current.test_maps == finished[1][0].current.test_maps
+    assert not (scheduler.trained or scheduler.replayed)
+
+
+def test_it_spares_a_running_command_and_then_an_unfinished_one(finished, workspace, gc):
+    tuned, probed = finished[1]
+    before, caches = kept_of(workspace, tuned), files(workspace, "cache/raw-*")
+    with sweep_of(workspace, **REQUEST | {"seeds": 3}) as sweep:
+        scheduler = scheduler_of(sweep)
+        assert scheduler.has_job()
+        gc("--yes", "--all")
+        assert (kept_of(workspace, tuned), files(workspace, "cache/raw-*")) == (before, caches)
+        assert len(kept_of(workspace, probed)) == 1 and not files(workspace, "cache/features-*")
+        scheduler.close()
+    assert "checkpoints of unfinished commands" in gc("--yes")[0]["keep"]
+    assert kept_of(workspace, tuned) == before
+    gc("--yes", "--all")
+    assert len(kept_of(workspace, tuned)) == 2

@@ -1,0 +1,91 @@
+"""The nodes that trials can run on: this machine, a cluster's, or those that it may start."""
+
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from search_spaces.errors import UserError
+from trainables.hardware import Hardware, local_hardware
+from tuner._wording import last_line
+
+_Answer = TypeVar("_Answer")
+_GPUS_WITH_BF16 = ("A10", "A30", "A40", "A100", "L4", "H100", "H200", "H20", "B200", "B300", "GB")
+_SECONDS_FOR_AN_ANSWER = 300
+
+
+@dataclass(frozen=True)
+class Fleet:
+    nodes: tuple[Hardware, ...]
+    remote: bool = False
+    """Trials may run where the workspace is out of reach."""
+    elastic: bool = False
+    """An autoscaler starts the nodes, and idle ones cost money."""
+
+
+def find_fleet() -> Fleet:
+    """Of the Ray instance that this process has joined, if any."""
+    ray = sys.modules.get("ray")
+    if ray is None or not ray.is_initialized():
+        return Fleet((local_hardware(),))
+    live = live_nodes()
+    if possible := _startable():
+        return Fleet(possible, remote=True, elastic=True)
+    if len(live) == 1:
+        return Fleet((_limited(local_hardware(), live[0]["Resources"]),))
+    workers = [node for node in live if node["Resources"].get("CPU")]
+    found = ask_nodes(workers, local_hardware)
+    for node, answer in zip(workers, found, strict=True):
+        if isinstance(answer, Exception):
+            raise UserError(
+                f"node {name_of(node)} cannot run tuner ({last_line(str(answer))}). Install it "
+                "there; `tuner doctor --address auto` checks every node."
+            )
+    pairs: Any = zip(found, (node["Resources"] for node in workers), strict=True)
+    return Fleet(tuple(_limited(*pair) for pair in pairs), remote=True)
+
+
+def live_nodes() -> list[dict[str, Any]]:
+    import ray
+
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def name_of(node: Mapping[str, Any]) -> str:
+    return f"{node['NodeManagerHostname']} ({node['NodeID'][-6:]})"
+
+
+def ask_nodes(
+    nodes: list[dict[str, Any]], question: Callable[..., _Answer], *arguments: object
+) -> list[_Answer | Exception]:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    # A worker that has loaded CUDA must not linger with its memory.
+    task = ray.remote(num_cpus=0, max_calls=1)(lambda *given: question(*given))
+    places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
+    answers: list[_Answer | Exception] = []
+    for pending in [task.options(scheduling_strategy=each).remote(*arguments) for each in places]:
+        try:
+            answers.append(ray.get(pending, timeout=_SECONDS_FOR_AN_ANSWER))
+        except ray.exceptions.RayError as error:
+            answers.append(error)
+    return answers
+
+
+def _limited(hardware: Hardware, offered: Mapping[str, float]) -> Hardware:
+    return replace(hardware, cores=int(offered.get("CPU", 0)), gpus=int(offered.get("GPU", 0)))
+
+
+def _startable() -> tuple[Hardware, ...]:
+    """From the autoscaler's file alone, so the precision does not hang on which nodes are up."""
+    from ray._private.state import state
+
+    config, nodes = state.get_cluster_config(), []
+    for group in config.node_group_configs if config else ():
+        # Without an autoscaler, Ray describes each node that is up as a group of this name.
+        if not group.name.startswith("node_"):
+            kinds = (key.partition("accelerator_type:")[2] for key in group.resources)
+            bf16 = any(kind.startswith(_GPUS_WITH_BF16) for kind in kinds)
+            nodes += [_limited(Hardware(0, 0, False, bf16), group.resources)] * group.max_count
+    return tuple(node for node in nodes if node.cores)
