@@ -64,12 +64,13 @@ def read_cluster_yaml(path: Path) -> ClusterYaml:
         raise UserError(f"{path}, line {line}: not YAML: it is not plain UTF-8 text.") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1
-        spaces = " Indent with plain spaces." * ("\\t" in error.problem or "\xa0" in text)
+        spaces = " Indent with spaces." * ("\\t" in error.problem)
+        spaces += " Replace the file's no-break spaces with plain ones." * ("\xa0" in text)
         raise UserError(f"{path}, line {line}: not YAML: {error.problem}.{spaces}") from error
     except RecursionError as error:
         raise UserError(f"{path} has an alias inside its own anchor. Remove it.") from error
     except ValueError as error:
-        raise UserError(f"{path} has a date that is none ({error}). Put it in quotes.") from error
+        raise UserError(f"{path} has an impossible date ({error}). Put it in quotes.") from error
     if not isinstance(config, dict):
         raise UserError(
             f"{path}, line 1: a cluster file holds `key: value` lines. Start from cluster.yaml."

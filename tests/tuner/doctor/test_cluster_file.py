@@ -190,6 +190,7 @@ def test_a_misshapen_file_is_a_problem_for_rays_validator(text, faults):
     ("content", "says"),
     [
         (b"a: 1\nb:\n\tc: 2\n", "line 3: not YAML.*spaces"),
+        ("a:\xa01\nb: 2\n", "line 2: not YAML.*no-break spaces"),
         (b"a: 1\nb: *missing\n", "line 2: not YAML"),
         (b"a: 1\n# caf\xe9\n", "line 2: not UTF-8"),
         (b"a: 1\n\x00", "line 2: not YAML"),
