@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import psutil
-from tuner._doctor.checks import Check
 
 from search_spaces.errors import UserError
 from search_spaces.presets import PRESETS
@@ -18,6 +17,7 @@ from trainables.data.own.storage import load_own
 from trainables.models.weights import PRETRAINED, downloaded, usual_weights
 from trainables.storage.base import Storage
 from trainables.storage.opening import open_storage
+from tuner._doctor.checks import Check
 from tuner._doctor.node import disk_check, examine_worker, gpu_checks, versions
 from tuner._driver.fleet import ask_nodes, find_fleet, live_nodes, name_of
 from tuner._driver.ray_session import joined

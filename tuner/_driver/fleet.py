@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from search_spaces.errors import UserError
@@ -29,7 +30,7 @@ def find_fleet() -> Fleet:
     if ray is None or not ray.is_initialized():
         return Fleet((local_hardware(),))
     live = live_nodes()
-    if possible := _startable():
+    if possible := _startable(live):
         return Fleet(possible, remote=True, elastic=True)
     if len(live) == 1:
         return Fleet((_limited(local_hardware(), live[0]["Resources"]),))
@@ -77,15 +78,37 @@ def _limited(hardware: Hardware, offered: Mapping[str, float]) -> Hardware:
     return replace(hardware, cores=int(offered.get("CPU", 0)), gpus=int(offered.get("GPU", 0)))
 
 
-def _startable() -> tuple[Hardware, ...]:
+def _startable(live: list[dict[str, Any]]) -> tuple[Hardware, ...]:
     """From the autoscaler's file alone, so the precision does not hang on which nodes are up."""
-    from ray._private.state import state
+    import ray
 
-    config, nodes = state.get_cluster_config(), []
-    for group in config.node_group_configs if config else ():
-        # Without an autoscaler, Ray describes each node that is up as a group of this name.
-        if not group.name.startswith("node_"):
-            kinds = (key.partition("accelerator_type:")[2] for key in group.resources)
-            bf16 = any(kind.startswith(_GPUS_WITH_BF16) for kind in kinds)
-            nodes += [_limited(Hardware(0, 0, False, bf16), group.resources)] * group.max_count
-    return tuple(node for node in nodes if node.cores)
+    (head,) = (node for node in live if "node:__internal_head__" in node["Resources"])
+    session = Path(head["RayletSocketName"]).parents[1].name
+    if head["NodeManagerAddress"] == ray.util.get_node_ip_address():
+        config: Any = _autoscaler_config(session)
+    else:
+        (config,) = ask_nodes([head], _autoscaler_config, session)
+    if not isinstance(config, dict):
+        return ()
+    most, heads, workers = config.get("max_workers", 2), [], []
+    for name, kind in config.get("available_node_types", {}).items():
+        offered = kind.get("resources") or {}
+        cards = (key.partition("accelerator_type:")[2] for key in offered)
+        bf16 = any(card.startswith(_GPUS_WITH_BF16) for card in cards)
+        node = _limited(Hardware(0, 0, False, bf16), offered)
+        heads += [node] * (name == config.get("head_node_type"))
+        workers += [node] * kind.get("max_workers", most * (name != config.get("head_node_type")))
+    workers.sort(key=lambda node: -node.gpus)
+    return tuple(node for node in (*heads, *workers[:most]) if node.cores)
+
+
+def _autoscaler_config(session: str) -> object:
+    """Ray does not say what its autoscaler may start, but that process names its file."""
+    import psutil
+    import yaml
+
+    for process in psutil.process_iter(["cmdline"]):
+        flags = dict(word.partition("=")[::2] for word in process.info["cmdline"] or ())
+        if session in flags.get("--logs-dir", "") and "--autoscaling-config" in flags:
+            return yaml.safe_load(Path(flags["--autoscaling-config"]).expanduser().read_text())
+    return None

@@ -78,7 +78,8 @@ class Bench:
                 "the cluster's other nodes cannot reach this workspace. Give --storage: a folder "
                 "that they all share, or s3://bucket/folder."
             )
-        return fleet
+        # Other nodes may yet join a cluster of one.
+        return replace(fleet, remote=True) if self._request.address and self.storage else fleet
 
     @cached_property
     def resources(self) -> Resources:

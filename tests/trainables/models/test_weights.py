@@ -12,6 +12,9 @@ from trainables.fingerprints import FileDigests, sha256_of
 from trainables.models.loading import initial_backbone
 from trainables.models.networks import Encoder, pool
 from trainables.models.weights import PRETRAINED, Weights, fetch_weights
+from trainables.storage.base import Folder
+from trainables.training.checkpoints import LostCheckpointError, load_checkpoint
+from trainables.training.segments import SegmentFolder
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
@@ -61,3 +64,21 @@ def test_a_download_is_checked_against_its_fingerprint(tmp_path, monkeypatch):
     assert fetched.read_bytes() == b"weights"
     with pytest.raises(UserError, match="fails its checksum"):
         fetch_weights(Weights("w", "00000000", url=url), digests)
+
+
+class Payload:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_a_pickled_object_is_never_run(tmp_path):
+    folder = SegmentFolder(Folder(tmp_path))
+    torch.save({"state_dict": Payload(tmp_path / "ran")}, tmp_path / "key.safetensors")
+    with pytest.raises(UserError, match="cannot read weights"):
+        initial_backbone("tiny", tmp_path / "key.safetensors")
+    with pytest.raises(LostCheckpointError):
+        load_checkpoint(folder, "key")
+    assert not (tmp_path / "ran").exists()

@@ -13,7 +13,7 @@ quick = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 1000}
 # The dashboard would ask the cloud metadata address where it runs.
 with mock.patch.object(Node, "start_api_server"):
     cluster = Cluster()
-    cluster.add_node(num_cpus=0, temp_dir=folder, _system_config=quick, **head)
+    cluster.add_node(num_cpus=0, _system_config=quick, **head)
 nodes = [
     cluster.add_node(**worker, env_vars={"TUNER_NODE_CACHE": str(Path(folder, f"cache{index}"))})
     for index, worker in enumerate(workers)

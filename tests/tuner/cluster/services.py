@@ -63,7 +63,7 @@ def mlflow_server(port, folder):
 
 @contextmanager
 def ray_cluster(workers, head=None, **environment):
-    """Its head offers no CPU. Yields `address`, `folder`, and the process ids `pid` and `raylets`."""
+    """Its head offers no CPU. Yields `address`, `folder`, `pid` and the `raylets`' pids."""
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
         process = subprocess.Popen(
             [
@@ -74,7 +74,12 @@ def ray_cluster(workers, head=None, **environment):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, "TUNER_NODE_CACHE": f"{folder}/cache", **environment},
+            env={
+                **os.environ,
+                "TUNER_NODE_CACHE": f"{folder}/cache",
+                "RAY_TMPDIR": folder,
+                **environment,
+            },
         )
         try:
             line = next(line for line in process.stdout if line.startswith('{"address"'))

@@ -18,6 +18,11 @@ def test_a_sweep_starts_gpu_workers_from_none_and_lets_them_go(workspace, tmp_pa
     config = {
         "cluster_name": "test",
         "max_workers": 1,
+        "file_mounts": {},
+        **{f"{role}setup_commands": [] for role in ("", "head_", "worker_")},
+        **{key: [] for key in ("cluster_synced_files", "initialization_commands")},
+        **{f"{role}_start_ray_commands": [] for role in ("head", "worker")},
+        "auth": {},
         "idle_timeout_minutes": 0.05,
         "provider": {
             "type": "external",

@@ -3,7 +3,7 @@ import pytest
 from search_spaces.errors import UserError
 from tests.support import setups_of
 from trainables.hardware import Hardware
-from trainables.training.jobs import MeasureJob, Member, Memory, TrainJob
+from trainables.training.jobs import Member, Memory, TrainJob
 from tuner._driver.fleet import Fleet
 from tuner._driver.packing import Packing
 from tuner._driver.progress import Progress
@@ -63,8 +63,7 @@ def test_auto_packs_what_fits_with_headroom_and_the_cores_allow(
         TrainJob(setups_of(workspace, method)[0][0], (Member({}, None, ("key",)),), 1)
         for method in ("an", "plc")
     )
-    assert isinstance(measurement := packing.measurement_for(job), MeasureJob)
-    packing.measured(measurement, Memory(peak * 10**9, 24 * 10**9))
+    packing.measured(packing.measurement_for(job), Memory(peak * 10**9, 24 * 10**9))
     assert (packing.of(job).gpu_share, packing.of(job).slots) == (share, slots)
     assert f"{peak}.0 GB of 24.0 GB" in notes[0] and f"--gpus-per-trial {share}." in notes[0]
     assert packing.measurement_for(job) is None and packing.measurement_for(other)
