@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers differ too.
 BLUE, VERMILION, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#999999"
@@ -115,8 +115,11 @@ def draw_chart(chart: Chart) -> Figure:
     if "x" in chart.log:
         axes.set_xscale("log")
         axes.xaxis.set_minor_formatter(NullFormatter())
-        if min(x for series in chart.series for x in series.x) >= 1:
-            axes.xaxis.set_major_formatter(ScalarFormatter())
+        low, high = axes.get_xlim()
+        if high < 100 * low:
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        if low > 0.005:
+            axes.xaxis.set_major_formatter("{x:g}")
     add_legend(figure, axes)
     return figure
 

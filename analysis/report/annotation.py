@@ -18,8 +18,8 @@ _MODE_OF_FRACTION = {fraction: mode for mode, fraction in EQUAL_COST.items()}
 _NOTE = (
     "Mean ± sample standard deviation over seeds, which share one draw of the labels. In modes I, "
     "II and III, LPA gives every train image one label, and IPA gives all labels to "
-    f"{', '.join(f'{share:.0%}' for share in EQUAL_COST.values())} of them. Validation is fully "
-    "labelled and clean for both, and is not charged."
+    f"{', '.join(f'{share:.0%}' for share in EQUAL_COST.values())} of them. Validation labels "
+    "are clean, the same for both, and not charged."
 )
 
 _Rows = Mapping[tuple[str, str], Mapping[str, ArmRecord]]

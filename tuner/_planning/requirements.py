@@ -98,5 +98,6 @@ def check_material(method: Method, material: Material) -> None:
         raise Unsuited(
             f"{method.name} needs to know how many labels an image really has, which partial "
             f"labels do not tell. Guess with {flags} (k_mean is the mean and k_max the most), or "
-            "count them in some images: `tuner data add --counts FILE`. em needs neither."
+            "count them in some images: `tuner data add --counts FILE`, or `tuner annotate "
+            "--mode count`. em needs neither."
         )

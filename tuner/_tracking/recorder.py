@@ -40,8 +40,7 @@ class Recorder:
         self._thread.join()
         if kind:
             failed = issubclass(kind, Exception)
-            if failed:
-                self._write(lambda: False)
+            self._write()
             # The error under way matters more, and the next command mends the record.
             with suppress(Exception):
                 for tree in self._trees.values():
@@ -76,7 +75,7 @@ class Recorder:
         """Write all that is left, or give a warning. The results are safe in the ledger."""
         if self._trees:
             progress.show("Writing the MLflow record")
-        if not (failure := self._write(lambda: False)):
+        if not (failure := self._write()):
             return []
         cause = without_password(first_line(str(failure)))
         return [f"the MLflow record is incomplete ({cause}). The same command completes it."]
@@ -88,14 +87,12 @@ class Recorder:
 
     def _follow(self) -> None:
         while not self._stopping.wait(_SECONDS_BETWEEN_WRITES):
-            self._write(self._stopping.is_set)
+            self._write()
 
-    def _write(self, should_stop: Callable[[], bool]) -> Exception | None:
+    def _write(self) -> Exception | None:
         with self._writing:
             self._failure = None
             for owner in list(self._unwritten):
-                if should_stop():
-                    break
                 write = self._unwritten.pop(owner)
                 try:
                     write()

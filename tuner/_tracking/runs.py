@@ -1,6 +1,5 @@
 """Nested MLflow runs that are found again by a tag, so writing twice adds nothing."""
 
-import itertools
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +12,8 @@ from search_spaces.settings import Value, format_value
 from tuner._tracking.store import search_runs
 
 VERSION = 1
-_METRICS_A_CALL = 1000
+_METRICS_A_CALL = 800
+"""MLflow takes 1,000 entries in a call, parameters and tags included."""
 _LONGEST_TAG = 5000
 
 
@@ -25,9 +25,12 @@ class Run:
     """The last value of each."""
     has_parameters: bool = False
     tags: dict[str, str] = field(default_factory=dict)
+    unsent: list[Metric | Param | RunTag] = field(default_factory=list)
 
 
 class RunTree:
+    """Each call to the store is slow, so what is logged waits for `set_status` or `send`."""
+
     def __init__(self, client: MlflowClient, experiment: str, sweep_id: str) -> None:
         self._client, self._experiment, self._sweep_id = client, experiment, sweep_id
         self._runs: dict[str, Run] = {}
@@ -67,18 +70,16 @@ class RunTree:
             self._runs[node] = Run(created.info.run_id)
         run = self._runs[node]
         if parameters and not run.has_parameters:
-            params = [Param(key, format_value(value)) for key, value in parameters.items()]
-            self._client.log_batch(run.id, params=params)
+            run.unsent += [Param(key, format_value(value)) for key, value in parameters.items()]
             run.has_parameters = True
         return run
 
     def log(self, run: Run, points: Iterable[tuple[str, float, int]]) -> None:
         """Log (name, value, step)."""
         now = int(1000 * time.time())
-        metrics = (Metric(name, value, now, step) for name, value, step in points)
-        while batch := list(itertools.islice(metrics, _METRICS_A_CALL)):
-            self._client.log_batch(run.id, metrics=batch)
-            run.metrics |= {metric.key: metric.value for metric in batch}
+        for name, value, step in points:
+            run.unsent.append(Metric(name, value, now, step))
+            run.metrics[name] = value
 
     def log_changed(self, run: Run, values: Mapping[str, float], step: int = 0) -> None:
         self.log(run, [(k, v, step) for k, v in values.items() if run.metrics.get(k) != v])
@@ -87,7 +88,7 @@ class RunTree:
         """Write those that have changed. An absent tag counts as empty."""
         cut = {key: value[:_LONGEST_TAG] for key, value in tags.items()}
         if changed := {key: value for key, value in cut.items() if run.tags.get(key, "") != value}:
-            self._client.log_batch(run.id, tags=[RunTag(*each) for each in changed.items()])
+            run.unsent += [RunTag(*each) for each in changed.items()]
             run.tags |= changed
 
     def attach_json(self, run: Run, name: str, content: Mapping[str, object]) -> None:
@@ -96,7 +97,16 @@ class RunTree:
     def attach(self, run: Run, path: Path) -> None:
         self._client.log_artifact(run.id, str(path))
 
+    def send(self, run: Run) -> None:
+        while batch := run.unsent[:_METRICS_A_CALL]:
+            metrics, params, tags = (
+                [e for e in batch if isinstance(e, kind)] for kind in (Metric, Param, RunTag)
+            )
+            self._client.log_batch(run.id, metrics, params, tags)
+            del run.unsent[:_METRICS_A_CALL]
+
     def set_status(self, run: Run, status: str) -> None:
+        self.send(run)
         if status == run.status:
             return
         if status == "RUNNING":

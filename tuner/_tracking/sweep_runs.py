@@ -26,8 +26,7 @@ class SweepRuns:
     def mirror(self, plan: SweepPlan) -> None:
         """Write whatever the store lacks of `plan`."""
         sweep, trial = self._sweep_run(), plan.stages[0].outcomes[0].trial
-        if plan.current.waiting:
-            self.tree.set_status(sweep, "RUNNING")
+        self.tree.set_status(sweep, "RUNNING" if plan.current.waiting else sweep.status)
         if not self._described:
             self.tree.attach_json(sweep, "sweep.json", describe(self._request, self._search, trial))
             self._described = True
@@ -42,6 +41,7 @@ class SweepRuns:
             "tuner.data_fingerprint": trial.material.data.dataset_fingerprint,
         }
         self.tree.tag(sweep, tags)
+        self.tree.send(sweep)
 
     def conclude(self, result: SweepResult | None) -> None:
         if result is None:
