@@ -62,7 +62,7 @@ def advise(curves: Sequence[Curve]) -> Advice:
     tied = [each for each in others if not _beats(best.at_budget, each.at_budget)]
     # A lead must not rest on the extrapolation, so it has to hold if the leader gains no more.
     unsure = [
-        each for each in others if each not in tied and not _beats(best.simulated, each.simulated)
+        each for each in others if each not in tied and not _beats(best.simulated, each.at_budget)
     ]
     names = [[curve.strategy for curve in group] for group in (tied, unsure)]
     text = f"{best.strategy} is highest on average"
@@ -72,8 +72,7 @@ def advise(curves: Sequence[Curve]) -> Advice:
         text += f". Its lead over {', '.join(names[1])} rests on extrapolation past the pilot"
     if not tied + unsure:
         text = f"Label with {best.strategy}: it leads every other strategy beyond seed noise"
-        if any(curve.extrapolated for curve in curves):
-            text += ", both where the pilot ends and as extrapolated"
+        text += ", even if it gains nothing past the pilot" * best.extrapolated
     return Advice((best.strategy, *names[0], *names[1]), f"{text}.")
 
 

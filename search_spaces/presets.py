@@ -27,6 +27,7 @@ class Preset:
     frozen: bool = False
     """Train heads alone, on cached features."""
     by_dataset: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
+    by_backbone: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
     for_annotation: Mapping[str, Value] = field(default_factory=lambda: SHORT_RECIPE)
     """What the annotation-cost paper's methods change."""
 
@@ -62,6 +63,8 @@ PRESETS = {
             "tiny",
             "a three-layer network trained from scratch; the default for digits",
             {"backbone": "tiny", "resolution": 32, "lr": 1e-2},
+            # At the convolutions' rate, attention learns next to nothing.
+            by_backbone={name: {"lr": 1e-3} for name in ("tiny_mldecoder", "tiny_vit")},
         ),
     )
 }

@@ -90,7 +90,7 @@ class Bucket(Storage):
 
         try:
             yield _client()
-        except (Boto3Error, BotoCoreError, ClientError) as error:
+        except (Boto3Error, BotoCoreError, ClientError, ValueError) as error:
             code = (getattr(error, "response", None) or {}).get("Error", {}).get("Code")
             kind = FileNotFoundError if code in ("404", "NoSuchKey") else StorageError
             raise kind(f"{self}/{name}: {error}") from error

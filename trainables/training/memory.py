@@ -11,6 +11,11 @@ from trainables.training.loop import Pack
 
 _CONTEXT_BYTES = 600_000_000
 """What CUDA itself holds for each process, at the least."""
+_SIGNS = (
+    *("CUDA error: out of memory", "STATUS_ALLOC_FAILED", "ALLOCATION_FAILED"),
+    *("CUBLAS_STATUS_NOT_INITIALIZED", "unable to find an engine"),
+)
+"""How cuBLAS and cuDNN say that they found no room."""
 
 
 def measure(pack: Pack) -> Memory:
@@ -28,5 +33,4 @@ def measure(pack: Pack) -> Memory:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    signs = "CUDA error: out of memory", "STATUS_ALLOC_FAILED"
-    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in _SIGNS)

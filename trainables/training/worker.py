@@ -6,13 +6,13 @@ import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from trainables.files import is_disk_full
 from trainables.metrics import mean_average_precision
-from trainables.storage.base import StorageError
 from trainables.thresholds import by_f1, probabilities
 from trainables.training.batches import choose_device
 from trainables.training.checkpoints import LostCheckpointError, load_checkpoint, save_checkpoint
@@ -33,12 +33,11 @@ from trainables.training.state import member_state, restore_member
 
 def run_job(job: Job, placement: Placement) -> Iterator[Report]:
     """Yield a report for each step, once its results are on disk. An error is the last report."""
-    if placement.release != RELEASE:
-        error = f"{platform.node()} has another release of tuner. Install the same on every node."
-        yield Report(error=error, fault="node")
-        return
     torch.set_num_threads(placement.threads)
     device = choose_device(placement.gpu)
+    if problem := _unfit(placement, device):
+        yield Report(error=f"{platform.node()} {problem}", fault="node")
+        return
     try:
         inputs = local_inputs(job.setup.inputs, placement.cache)
         job, folder = (
@@ -52,26 +51,51 @@ def run_job(job: Job, placement: Placement) -> Iterator[Report]:
         else:
             yield _score(job, folder, device)
     except Exception as error:
-        yield _report_of(error)
+        yield _report_of(error, job.setup.loss.plugin)
     if device.type == "cuda":  # An idle worker must leave the memory to its neighbours.
+        torch.cuda.synchronize()  # After a fault of CUDA's this raises, which ends the worker.
         gc.collect()
         torch.cuda.empty_cache()
 
 
-def _report_of(error: Exception) -> Report:
+def _unfit(placement: Placement, device: torch.device) -> str | None:
+    if placement.release != RELEASE:
+        return "has another release of tuner. Install the same on every node."
+    # With no NVIDIA device at all, the GPU is one of Ray's logical ones.
+    if placement.gpu and device.type == "cpu" and Path("/dev/nvidia0").exists():
+        return "has a GPU that torch cannot use. Run `tuner doctor` there."
+    return None
+
+
+def _report_of(error: Exception, plugin: Path | None) -> Report:
     if is_disk_full(error):
         return Report(error=f"a disk of {platform.node()} is full: {error}", fault="node")
-    if isinstance(error, LostCheckpointError | LostInputError | StorageError):
+    in_plugin = any(f.filename == str(plugin) for f in traceback.extract_tb(error.__traceback__))
+    if isinstance(error, LostCheckpointError | LostInputError | OSError) and not in_plugin:
         return Report(error=str(error), fault="storage")
     text = f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
-    return Report(error=text, fault="memory" if is_out_of_memory(error) else "trial")
+    if is_out_of_memory(error):
+        return Report(error=text, fault="memory")
+    of_the_machine = isinstance(error, MemoryError) or "CUDA error" in str(error)
+    return Report(error=text, fault="setback" if of_the_machine else "trial")
+
+
+def _restore(pack: Pack, job: TrainJob, folder: SegmentFolder) -> None:
+    """Every damaged checkpoint is found in one attempt."""
+    lost = None
+    for index, member in enumerate(job.members):
+        try:
+            if member.parent:
+                restore_member(pack, index, load_checkpoint(folder, member.parent))
+        except LostCheckpointError as error:
+            lost = error
+    if lost:
+        raise lost
 
 
 def _train(job: TrainJob, folder: SegmentFolder, device: torch.device) -> Iterator[Report]:
     pack = Pack(job.setup, [member.parameters for member in job.members], device)
-    for index, member in enumerate(job.members):
-        if member.parent:
-            restore_member(pack, index, load_checkpoint(folder, member.parent))
+    _restore(pack, job, folder)
     # A diverged head stays in the product, where it touches no other, but reports no more.
     curves: dict[int, list[Segment]] = {index: [] for index in range(pack.size)}
     family = job.setup.inputs.family

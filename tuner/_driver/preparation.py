@@ -18,6 +18,8 @@ from trainables.models.weights import RANDOM, fetch_weights
 from trainables.training.jobs import Inputs, Placement, Recipe
 from tuner._driver.progress import Progress
 from tuner._planning.materials import Material
+from tuner._results import TrainingError
+from tuner._wording import last_line
 from tuner._workspace.locks import holding
 from tuner._workspace.workspace import Workspace
 
@@ -139,5 +141,8 @@ class Preparation:
                 if len(under_way) == _CHUNKS_UNDER_WAY:
                     yield ray.get(under_way.popleft())
             yield from map(ray.get, under_way)
+        except ray.exceptions.RayError as error:
+            cause = last_line(str(error))
+            raise TrainingError(f"a worker could not compute the features: {cause}") from error
         finally:
             ray.kill(actor)

@@ -194,7 +194,8 @@ class Scheduler:
         else:
             too_large = "it does not fit a whole GPU; lower batch_size or resolution yourself. "
             cause = too_large * (report.fault == "memory" and self.placement.gpu) + error
-            self._bench.errors.update(dict.fromkeys(job.keys, cause))
+            for key in job.keys:
+                self._bench.errors.setdefault(key, cause)
 
     def _count_unreported(self, job: Job, lane: Lane) -> None:
         """A worker can die between writing a manifest and reporting it."""

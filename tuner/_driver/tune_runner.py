@@ -90,6 +90,9 @@ class _Feed(Searcher):
                 self._scheduler.report(job, Report(error=cause, fault="setback"))
             self._scheduler.finish(job)
 
+    def is_uniform(self) -> bool:
+        return len(set(map(self._scheduler.resources_of, self._running.values()))) == 1
+
     def save(self, checkpoint_path: str) -> None:
         """The ledger holds all the state."""
 
@@ -115,11 +118,11 @@ class _KeepActors(FIFOScheduler):
         self._reserved: tuple[object, ...] = ()
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        """Idle actors of another size would hold what this trial needs."""
+        """While trials differ in size, idle actors of one would hold what another waits for."""
         cache = tune_controller._tune_controller._actor_cache
         if self._reserved:
             cache.decrease_max(*self._reserved)
-        slots = trial.config["resources"].slots if self._keep else 0
+        slots = trial.config["resources"].slots if self._keep and self._feed.is_uniform() else 0
         self._reserved = trial.placement_group_factory, slots
         cache.increase_max(*self._reserved)
 

@@ -46,7 +46,8 @@ class Search:
         values["epochs"] = int(values["epochs"]) * method.length
         values["labels"] = "given" if self.partial else self.method.labels
         values |= {p.name: p.parse(p.default) for p in method.parameters if p.default is not None}
-        values |= {**self.standing, **chosen}
+        given = {**self.standing, **chosen}
+        values |= {**self.preset.by_backbone.get(str(given.get("backbone")), {}), **given}
         if self.usual_warmup:
             values.setdefault("warmup_epochs", min(self.usual_warmup, int(values["epochs"]) - 1))
         values.setdefault("weights", usual_weights(str(values["backbone"]), self.preset.pretrained))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tuner._tracking.runs import RunTree
 
 _SECONDS_BETWEEN_WRITES = 3
+_FAILURES_IN_A_ROW = 3
 
 
 class Recorder:
@@ -27,7 +28,7 @@ class Recorder:
         self._experiments: dict[str, tuple[MlflowClient, str]] = {}
         self._trees: dict[str, RunTree] = {}
         self._unwritten: dict[str, Callable[[], None]] = {}
-        self._failure: Exception | None = None
+        self._failures: list[Exception] = []
         self._writing, self._stopping = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
@@ -58,8 +59,9 @@ class Recorder:
 
     def tree(self, experiment: str, owner: str) -> RunTree:
         """The runs of a sweep or a study, for what was given to `later`."""
-        if self._failure:  # An absent server takes seconds to give up on, for each of many sweeps.
-            raise self._failure
+        # An absent server takes seconds to give up on, for each of many sweeps.
+        if self._uri and len(self._failures) >= _FAILURES_IN_A_ROW:
+            raise self._failures[-1]
         if owner not in self._trees:
             opened = self._open(experiment)
             from tuner._tracking.runs import RunTree
@@ -91,14 +93,15 @@ class Recorder:
 
     def _write(self) -> Exception | None:
         with self._writing:
-            self._failure = None
+            failure, self._failures = None, []
             for owner in list(self._unwritten):
                 write = self._unwritten.pop(owner)
                 try:
                     write()
+                    self._failures = []
                 except Exception as error:  # Each kind of store has errors of its own.
                     # The store may have taken a request whose answer was lost, so it is read anew.
-                    self._failure = error
+                    self._failures.append(failure := error)
                     self.let_go(owner)
                     self._unwritten.setdefault(owner, write)
-            return self._failure
+            return failure

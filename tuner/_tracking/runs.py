@@ -99,10 +99,12 @@ class RunTree:
 
     def send(self, run: Run) -> None:
         while batch := run.unsent[:_METRICS_A_CALL]:
-            metrics, params, tags = (
-                [e for e in batch if isinstance(e, kind)] for kind in (Metric, Param, RunTag)
+            self._client.log_batch(
+                run.id,
+                [each for each in batch if isinstance(each, Metric)],
+                [each for each in batch if isinstance(each, Param)],
+                [each for each in batch if isinstance(each, RunTag)],
             )
-            self._client.log_batch(run.id, metrics, params, tags)
             del run.unsent[:_METRICS_A_CALL]
 
     def set_status(self, run: Run, status: str) -> None:

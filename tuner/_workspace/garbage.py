@@ -1,14 +1,20 @@
 """Which files a workspace can do without."""
 
+import re
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from trainables.storage.base import Folder, Storage
+from trainables.storage.base import Entry, Folder, Storage
 from trainables.training.segments import CHECKPOINT, SCORES
 from tuner._workspace.ledger import Ledger
 from tuner._workspace.presence import all_notices, notices_in
 from tuner._workspace.sharing import shared_storage
 from tuner._workspace.workspace import Workspace
+
+_OURS = re.compile(
+    r"(\.|(raw|jpeg|features|labels|weights|digests|manifest)-)?[0-9a-f]{32}(\.\w+)*"
+)
+"""A storage may be a folder that holds other things too."""
 
 
 @dataclass
@@ -33,6 +39,8 @@ class Garbage:
 
 def find_garbage(workspace: Workspace, everything: bool) -> Garbage:
     """`everything` adds the caches, and the checkpoints of unfinished commands."""
+    if not workspace.exists:
+        return Garbage()
     garbage, notices = Garbage(), all_notices(workspace)
     running = {name for notice in notices if notice.running for name in notice.files}
     stopped = {name for notice in notices if not notice.running for name in notice.files}
@@ -49,10 +57,10 @@ def find_garbage(workspace: Workspace, everything: bool) -> Garbage:
         else:
             garbage.sort(storage, name, size, kind, everything or kind == "checkpoints")
 
-    with closing(Ledger(workspace)) as ledger:
+    with closing(Ledger(workspace, in_memory=True)) as ledger:
         families = {segment.key: segment.family for segment in ledger.segments()}
         for storage in dict.fromkeys([ledger.folder.storage, Folder(workspace.segments)]):
-            entries = storage.entries()
+            entries = _our_files(storage)
             for name, entry in entries.items():
                 key = name.removesuffix(CHECKPOINT)
                 if name == key and not name.startswith("."):
@@ -62,7 +70,7 @@ def find_garbage(workspace: Workspace, everything: bool) -> Garbage:
                 else:
                     sort(storage, name, entry.size, "checkpoints", families.get(key))
     for storage in [Folder(workspace.cache), *([shared / "cache"] if shared else [])]:
-        for name, entry in storage.entries().items():
+        for name, entry in _our_files(storage).items():
             whole = name.endswith((".npy", ".jpegs")) and not name.startswith(".")
             sort(storage, name, entry.size, "caches", name if whole else None)
     for notice in notices:
@@ -71,3 +79,7 @@ def find_garbage(workspace: Workspace, everything: bool) -> Garbage:
                 notices_in(workspace), notice.name, 0, "notices of unfinished commands", True
             )
     return garbage
+
+
+def _our_files(storage: Storage) -> dict[str, Entry]:
+    return {name: entry for name, entry in storage.entries().items() if _OURS.fullmatch(name)}

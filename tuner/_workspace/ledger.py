@@ -26,15 +26,16 @@ PRAGMA synchronous = NORMAL;
 
 
 class Ledger:
-    def __init__(self, workspace: Workspace) -> None:
-        """With no workspace on disk yet, the ledger is empty and stays in memory."""
+    def __init__(self, workspace: Workspace, in_memory: bool = False) -> None:
+        """`in_memory` writes nothing, so it works on a full disk. So does an absent workspace."""
         self.folder = segments_of(workspace)
         self.checkpoints: set[str] = set()
         """As last listed or reported. One that is gone after all costs a job another attempt."""
         self._seen_version: object = None
         self._known: dict[str, Segment] = {}
-        if not workspace.exists:
+        if in_memory or not workspace.exists:
             self._db = _connect(":memory:")
+            self.catch_up()
             return
         with holding(workspace.locks, ["ledger"]):
             try:

@@ -3,6 +3,7 @@
 SQLite cannot live on a network file system, so the storage holds snapshots of the database.
 """
 
+import filecmp
 import sqlite3
 import tempfile
 import uuid
@@ -11,6 +12,7 @@ from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from search_spaces.errors import UserError
 from trainables.files import read_json, write_json
 from trainables.storage.base import Folder, Storage
 from tuner._workspace.locks import holding
@@ -52,6 +54,14 @@ def restore(workspace: Workspace, storage: Storage) -> None:
     """No file of the workspace is replaced."""
     record = storage / "record"
     entries = record.entries()
+    for name in (each for each in entries if each.startswith(("annotations/", "datasets/"))):
+        if (own := workspace.root / name).is_file():
+            with record.reading(name) as theirs:
+                if not filecmp.cmp(own, theirs, shallow=False):
+                    raise UserError(
+                        f"{own} differs from {record}/{name}, and one would replace the other. "
+                        "Use a new --workspace, or another --storage."
+                    )
     names = [
         name
         for name in entries

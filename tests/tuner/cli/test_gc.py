@@ -1,5 +1,8 @@
 import json
+import shlex
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -62,7 +65,7 @@ def test_it_removes_nothing_unasked(workspace, gc, flags):
 
 @pytest.mark.parametrize("flags", [[], ["--all"]])
 def test_it_frees_what_it_shows_and_keeps_results_and_winners(finished, workspace, gc, flags):
-    (workspace / "segments" / ".half.safetensors").write_text("x")
+    (workspace / "segments" / f".{'0' * 32}.safetensors").write_text("x")
     before = files(workspace)
     result, shown = gc("--yes", *flags)
     gone = before.keys() - files(workspace).keys()
@@ -92,3 +95,25 @@ def test_it_spares_a_running_command_and_then_an_unfinished_one(finished, worksp
     assert kept_of(workspace, tuned) == before
     gc("--yes", "--all")
     assert len(kept_of(workspace, tuned)) == 2
+
+
+def test_files_that_are_not_tuners_stay(workspace, gc):
+    foreign = [
+        workspace / name
+        for name in ("cache/.gitkeep", "cache/sub/raw-a.npy", "segments/my.safetensors")
+    ]
+    for path in foreign:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    gc("--yes", "--all")
+    assert all(path.exists() for path in foreign)
+
+
+def test_it_needs_no_free_space(workspace):
+    command = shlex.join(
+        [sys.executable, "-m", "tuner", "gc", "--yes", "--json", "--workspace", str(workspace)]
+    )
+    out = subprocess.check_output(
+        ["sh", "-c", f"ulimit -f 0; {command}"], stderr=subprocess.DEVNULL
+    )
+    assert json.loads(out)["freed_bytes"] > 0

@@ -1,5 +1,6 @@
 """The segment tree at work, with real training in this process."""
 
+import errno
 import shutil
 
 import numpy as np
@@ -19,6 +20,7 @@ from trainables.methods.cardinality_statistics import CardinalityStatistics
 from trainables.metrics import mean_average_precision
 from trainables.training import worker
 from trainables.training.loop import Pack
+from tuner import TrainingError
 from tuner._driver.outlook import outlook_of
 from tuner._driver.progress import Progress
 from tuner._driver.scheduler import Lane
@@ -128,6 +130,24 @@ def test_a_lost_warm_up_is_replayed_once_to_the_same_bits(finished, workspace, t
     np.testing.assert_equal(load_file(fork), before)
 
 
+def test_a_pack_whose_checkpoints_are_all_cut_short_is_replayed(tmp_path):
+    request = {"preset": "probe", "grid": {"lambda": [0.01 * n for n in range(1, 49)]}, "seeds": 1}
+    train_here(tmp_path, "cs", settings=TINY_PROBE | {"epochs": 1}, **request)
+    for path in tmp_path.glob("segments/*.safetensors"):
+        path.write_bytes(path.read_bytes()[:-9])
+    plan, scheduler = train_here(tmp_path, "cs", settings=TINY_PROBE | {"epochs": 2}, **request)
+    assert (len(plan.stages[0].ranking), scheduler.replayed) == (48, 48)
+
+
+def test_a_storage_that_keeps_failing_stops_the_sweep_and_fails_no_trial(tmp_path, monkeypatch):
+    def stale(*_):
+        raise OSError(errno.ESTALE, "Stale file handle")
+
+    monkeypatch.setattr(worker, "save_checkpoint", stale)
+    with pytest.raises(TrainingError, match=r"storage keeps failing.*Stale"):
+        train_here(tmp_path, "an")
+
+
 @pytest.mark.parametrize("pattern", ["raw-*", "labels-*"])
 @pytest.mark.parametrize("while_running", [False, True])
 def test_a_cache_that_is_cut_short_is_built_again(finished, tmp_path, pattern, while_running):
@@ -197,7 +217,7 @@ def test_a_trial_that_raises_never_wins_and_goes_on_next_time(tmp_path, monkeypa
 
     def faulty(loss, logits, batch):
         if batch.epoch == 4 and loss.context.parameters["lambda"] > 0.2:
-            raise MemoryError("out of luck")
+            raise ValueError("out of luck")
         return compute(loss, logits, batch)
 
     request = {"grid": {"lambda": [0.01, 0.3]}, "seeds": 1}
@@ -205,7 +225,7 @@ def test_a_trial_that_raises_never_wins_and_goes_on_next_time(tmp_path, monkeypa
         patch.setattr(CardinalityStatistics, "compute", faulty)
         plan, _ = train_here(tmp_path, "cs", **request)
     assert plan.chosen == {"lambda": 0.01}
-    assert plan.stages[0].outcomes[1].failure.startswith("MemoryError: out of luck")
+    assert plan.stages[0].outcomes[1].failure.startswith("ValueError: out of luck")
     assert len(train_here(tmp_path, "cs", **request)[1].trained) == 1
 
 
