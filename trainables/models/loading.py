@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load
 from torch import Tensor, nn
 
 from search_spaces.errors import UserError
@@ -70,6 +69,8 @@ def _shape(tensor: Tensor | None) -> str:
 
 
 def _read_tensors(path: Path) -> dict[str, Tensor]:
+    from safetensors.torch import load  # The loop itself needs torch and torchvision alone.
+
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"

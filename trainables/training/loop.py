@@ -10,7 +10,7 @@ from torch import Tensor
 from search_spaces.settings import Value
 from trainables.cardinality import knowledge_of
 from trainables.data.stores import SomeRows, open_store
-from trainables.methods.interface import Batch, Context
+from trainables.methods.interface import Batch, Context, Predictions
 from trainables.models.backbones import BACKBONES
 from trainables.models.loading import initial_backbone
 from trainables.models.networks import Classifier, build_encoder
@@ -49,10 +49,11 @@ class Pack:
     def learned_state(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.loss.state.items() if tensor.requires_grad}
 
-    def train_epoch(self, epoch: int) -> np.ndarray:
+    def train_epoch(self, epoch: int, predictions: Predictions | None = None) -> np.ndarray:
         """Train one epoch, and give each trial's mean loss.
 
         All randomness comes from the seed and the epoch, so no generator needs saving.
+        `predictions` stands in for the model's own pass over the train set.
         """
         generator = np.random.default_rng([self.recipe.seed, epoch])
         order = self._order(generator)
@@ -61,7 +62,7 @@ class Pack:
         decay = decay_of(self.recipe.ema, steps)
         self._seed_torch(epoch)
 
-        self.loss.before_epoch(lambda: self.train_predictions(epoch))
+        self.loss.before_epoch(predictions or (lambda: self.train_predictions(epoch)))
         self.model.train()
         total = torch.zeros(self.size, device=self.device)
         batches = load_batches(self._stores["train"], order, self.recipe.batch_size, self.device)

@@ -16,6 +16,7 @@ from trainables.metrics import mean_average_precision
 from trainables.thresholds import by_f1, probabilities
 from trainables.training.batches import choose_device
 from trainables.training.checkpoints import LostCheckpointError, load_checkpoint, save_checkpoint
+from trainables.training.fork_pass import predictions_at
 from trainables.training.inputs import LostInputError, local_inputs
 from trainables.training.jobs import RELEASE, Job, MeasureJob, Placement, Report, ScoreJob, TrainJob
 from trainables.training.loop import Pack
@@ -102,7 +103,9 @@ def _train(job: TrainJob, folder: SegmentFolder, device: torch.device) -> Iterat
     kept: set[str] = set()
     for step in range(len(job.members[0].keys)):
         epoch, started = job.first_epoch + step, time.perf_counter()
-        losses, logits = pack.train_epoch(epoch), pack.logits("val")
+        fork = job.members[0].parent if not step and not pack.recipe.frozen else None
+        losses = pack.train_epoch(epoch, predictions_at(fork, pack, epoch) if fork else None)
+        logits = pack.logits("val")
         seconds = (time.perf_counter() - started) / pack.size
         new: list[Segment] = []
         replayed: list[Segment] = []

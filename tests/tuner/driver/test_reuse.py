@@ -19,6 +19,7 @@ from tests.support import (
 from trainables.methods.cardinality_statistics import CardinalityStatistics
 from trainables.metrics import mean_average_precision
 from trainables.training import worker
+from trainables.training.fork_pass import predictions_at
 from trainables.training.loop import Pack
 from tuner import TrainingError
 from tuner._driver.outlook import outlook_of
@@ -50,9 +51,9 @@ def epochs_run(monkeypatch):
     """Counts what the loop really does, whatever the scheduler says."""
     sizes, train_epoch = [], Pack.train_epoch
 
-    def counting(pack, epoch):
+    def counting(pack, *given):
         sizes.append(pack.size)
-        return train_epoch(pack, epoch)
+        return train_epoch(pack, *given)
 
     monkeypatch.setattr(Pack, "train_epoch", counting)
     return sizes
@@ -128,6 +129,17 @@ def test_a_lost_warm_up_is_replayed_once_to_the_same_bits(finished, workspace, t
     assert (len(scheduler.trained), scheduler.replayed) == (4, 1)
     assert scores_of(plan) == scores_of(expected)
     np.testing.assert_equal(load_file(fork), before)
+
+
+def test_siblings_share_the_estimators_pass_at_their_fork(tmp_path, monkeypatch):
+    passes, own_pass = [], Pack.train_predictions
+    monkeypatch.setattr(Pack, "train_predictions", lambda p, e: passes.append(e) or own_pass(p, e))
+    monkeypatch.setattr(worker, "predictions_at", lambda *_: None)
+    alone = scores_of(train_here(tmp_path / "alone", **REQUEST)[0])
+    before = len(passes)
+    monkeypatch.setattr(worker, "predictions_at", predictions_at)
+    assert scores_of(train_here(tmp_path / "shared", **REQUEST)[0]) == alone
+    assert len(passes) - before == before - 2  # Three trials of seed 0 start at one fork.
 
 
 def test_a_pack_whose_checkpoints_are_all_cut_short_is_replayed(tmp_path):

@@ -1,0 +1,1 @@
+"""The searches that a user would write without tuner, on our model, data, losses and grids."""

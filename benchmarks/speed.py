@@ -1,0 +1,186 @@
+"""tuner beside its peers, one after another on the same cores, each from an empty folder.
+
+python -m benchmarks.speed quick
+python -m benchmarks.speed coco --data DIR --keep FOLDER
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from search_spaces.cardinality import two_phase_space
+
+WARMUP_EPOCHS = 6
+WORK = {
+    "voc": {"dataset": "voc", "preset": "small"},
+    "coco": {"dataset": "coco", "preset": "probe"},
+    "quick": {
+        "dataset": "digits",
+        "preset": "tiny",
+        "settings": {"subsample": 0.5},
+        "grid": {
+            "lambda": [0.1, 0.3],
+            "a": [1, 2],
+            "eta": [0.3, 0.5],
+            "phi": [0.4, 0.6],
+            "gamma": [1e-5, 1e-4],
+        },
+    },
+}
+SIDES = {
+    "plain": "Ray Tune, plain",
+    "expert": "Ray Tune, autocast and reuse_actors",
+    "optuna": "Optuna, median pruner",
+    "ours": "tuner",
+    "pruned": "tuner --prune",
+    "chosen": "tuner, e_w from the data",
+}
+
+
+def request_of(work: str, data: Path | None, side: str) -> dict:
+    fork = {} if side == "chosen" else {"warmup_epochs": WARMUP_EPOCHS}
+    settings = {**WORK[work].get("settings", {}), **fork}
+    return {**WORK[work], "method": "cs_cd", "data": data, "settings": settings}
+
+
+def task_of(request: dict, workspace: Path, autocast: bool):
+    """The peers read the same splits and labels. Under `probe` this caches the features."""
+    from benchmarks.peers.training import Task
+    from trainables.fingerprints import FileDigests
+    from trainables.models.weights import RANDOM, fetch_weights
+    from tuner._driver.preparation import Preparation
+    from tuner._driver.progress import Progress
+    from tuner._driver.scheduler import Scheduler
+    from tuner._driver.setting_up import set_up
+    from tuner._request import Request
+
+    with set_up(Request("sweep", **request, workspace=workspace)) as sweep:
+        trial, bench = sweep.planner.first_outcomes()[0].trial, sweep.bench
+        material, weights = trial.material, None
+        sources = {name: split.pictures for name, split in material.data.splits.items()}
+        if material.recipe.frozen:
+            preparation = Preparation(
+                bench.workspace, Scheduler(bench, Progress()).placement, Progress()
+            )
+            sources = preparation.inputs_for(material).stores
+        elif material.weights.name != RANDOM:
+            weights = fetch_weights(material.weights, FileDigests(bench.workspace.cache))
+        # Emulated bf16 is slower than fp32, and an expert would know.
+        autocast = autocast and bench.resources.bf16 and not material.recipe.frozen
+    labels, epochs = material.data.supervision, int(trial.settings["epochs"])
+    return Task(
+        material.recipe,
+        sources,
+        labels,
+        material.knowledge,
+        weights,
+        epochs,
+        WARMUP_EPOCHS,
+        autocast,
+    )
+
+
+def run_side(side: str, request: dict, folder: Path) -> dict:
+    import tuner
+    from trainables.hardware import local_hardware
+    from tuner._driver.ray_session import ray_session
+
+    if side in ("ours", "pruned", "chosen"):
+        result = tuner.sweep(**request, prune=side == "pruned", workspace=folder)
+        return {
+            "best": result.best,
+            "test_maps": result.test_map.seeds,
+            "epochs": result.epochs.trained,
+        }
+    task, hardware = task_of(request, folder, autocast=side != "plain"), local_hardware()
+    space = two_phase_space("cs_cd", request["dataset"], request["preset"])
+    given = request.get("grid", {})
+    stages = [
+        {k: tuple(map(float, given.get(k, g))) for k, g in s.grids.items()} for s in space.stages
+    ]
+    if side == "optuna":
+        from benchmarks.peers import on_optuna
+
+        return on_optuna.search(task, stages, folder, hardware.cores)
+    with ray_session(hardware.cores, hardware.gpus):
+        from benchmarks.peers import on_tune
+
+        return on_tune.search(
+            task, stages, folder, side == "expert", hardware.gpus / hardware.cores
+        )
+
+
+def timed(given: argparse.Namespace, side: str, root: Path) -> dict:
+    """In a process of its own, imports and all. A side that FOLDER holds is not run again."""
+    folder, saved = root / side, root / f"{side}.json"
+    if not saved.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        if (root / "features").exists():
+            shutil.copytree(root / "features" / "cache", folder / "cache")
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.speed",
+            given.work,
+            "--only",
+            side,
+            "--keep",
+            root,
+        ]
+        started = time.perf_counter()
+        subprocess.run(
+            [*command, *(["--data", given.data] if given.data else [])],
+            check=True,
+            stdout=sys.stderr,
+        )
+        seconds = time.perf_counter() - started
+        saved.write_text(
+            json.dumps({"seconds": seconds, **json.loads((folder / "result.json").read_text())})
+        )
+    return json.loads(saved.read_text())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("work", choices=WORK)
+    parser.add_argument("--data", type=Path, metavar="DIR")
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="keep results, so that it resumes"
+    )
+    parser.add_argument("--only", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    request = request_of(given.work, given.data, given.only)
+    with ExitStack() as stack:
+        root = (given.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))).resolve()
+        if given.only:
+            result = run_side(given.only, request, root / given.only)
+            (root / given.only / "result.json").write_text(json.dumps(result))
+            return
+        root.mkdir(parents=True, exist_ok=True)
+        if request["preset"] != "tiny":  # No side is timed for the download or for the features.
+            task_of(
+                request, root / ("features" if request["preset"] == "probe" else "weights"), False
+            )
+        results = {side: timed(given, side, root) for side in given.sides}
+    print(f"{'Side':38}{'Seconds':>8}{'Speed-up':>10}{'Epochs':>8}  Test mAP")
+    for side, result in results.items():
+        ratio = (
+            f"{results['plain']['seconds'] / result['seconds']:.1f}×" if "plain" in results else ""
+        )
+        scores = result["test_maps"]
+        score = f"{statistics.mean(scores):.2f} ± {statistics.stdev(scores):.2f}"
+        print(f"{SIDES[side]:38}{result['seconds']:8.0f}{ratio:>10}{result['epochs']:8}  {score}")
+
+
+if __name__ == "__main__":
+    main()
