@@ -24,7 +24,7 @@ WORK = {
     "quick": {
         "dataset": "digits",
         "preset": "tiny",
-        "settings": {"subsample": 0.5},
+        "settings": {"subsample": 0.25},
         "grid": {
             "lambda": [0.1, 0.3],
             "a": [1, 2],

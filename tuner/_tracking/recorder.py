@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_WRITES = 3
 _FAILURES_IN_A_ROW = 3
+_SWITCH_INTERVAL = 0.0005
 
 
 class Recorder:
@@ -33,12 +35,16 @@ class Recorder:
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
     def __enter__(self) -> Self:
+        # After each system call the scheduler would wait 5 ms for this thread to give way.
+        self._switch_interval = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_INTERVAL)
         self._thread.start()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._stopping.set()
         self._thread.join()
+        sys.setswitchinterval(self._switch_interval)
         if kind:
             failed = issubclass(kind, Exception)
             self._write()
