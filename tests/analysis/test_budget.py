@@ -32,7 +32,7 @@ def test_a_lead_is_recommended_only_beyond_noise_and_without_leaning_on_extrapol
     unsure = advise([curve("a", {9: 70}), curve("bbb", {100: 36, 400: 68}, 6400)])
     assert unsure.leaders == ("bbb", "a") and "rests on extrapolation" in unsure.text
     # Both end at the pilot's size, where the cheaper one has spent far less.
-    dear, cheap = curve("a", {100: 50, 400: 60}, 1600), curve("bbb", {100: 48, 400: 55}, 16_000)
+    dear, cheap = curve("a", {100: 50, 400: 60}, 1600), curve("bbb", {100: 48, 400: 55}, 8000)
     assert advise([dear, cheap]).leaders == ("a", "bbb")
 
 

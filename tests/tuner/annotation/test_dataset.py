@@ -3,10 +3,13 @@ import shutil
 from collections import Counter
 
 import pytest
+import torch
 
+from tests.support import setups_of
 from trainables.cardinality import knowledge_of
 from trainables.data.own.record import SPLITS
 from trainables.data.own.storage import read_own
+from trainables.training.loop import Pack
 from tuner._annotation.advice import suited_methods
 from tuner._annotation.dataset import refresh_dataset
 from tuner._cli.main import main
@@ -90,6 +93,17 @@ def test_unlabelled_images_are_kept_only_while_every_answer_is_ipa(open_desk, an
     assert suited_methods(record) == ["ipa_pl"]
     answer(open_desk("lpa-1"), "cat")
     assert len(stored().ids) == 6 and suited_methods(stored()) == ["em"]
+
+
+def test_a_half_labelled_project_trains_on_pseudo_labels(open_desk, answer, workspace):
+    desk = open_desk("ipa")
+    for _ in range(5):
+        answer(desk, "cat", "bus")
+    options = {"dataset": "photos", "preset": "tiny", "settings": {"epochs": 2}}
+    setup, phase = setups_of(workspace, "ipa_pl", **options)[-1]
+    pack = Pack(setup, [phase.parameters], torch.device("cpu"))
+    pack.train_epoch(2)
+    assert pack.loss.state["pseudo"][0].sum(dim=0).tolist() == [7, 0, 0, 7, 0, 0, 0]
 
 
 def test_identical_images_never_span_two_parts(open_desk, answer, stored, photos):

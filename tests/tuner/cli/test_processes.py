@@ -11,7 +11,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -66,17 +65,17 @@ def test_a_driver_that_is_killed_at_random_moments_goes_on(workspace, undisturbe
         reached = getattr(moment, "exists", lambda count=moment: len(folder.manifests()) >= count)
         wait_until(reached, process)
         time.sleep(generator.uniform(0, 0.3))
-        family = psutil.Process(process.pid).children(recursive=True)
+        orphans += psutil.Process(process.pid).children(recursive=True)
         process.kill()
         process.wait()
-        # A worker that outlives its driver may still finish the epoch that it is in.
-        for each in family:
-            with suppress(psutil.NoSuchProcess):
-                orphans += [each] * each.name().startswith("ray::")
-    wait_until(lambda: not any(map(is_alive, orphans)))
+    # A worker that outlives its driver may still finish the epoch that it is in.
+    seen = None
+    while seen != (seen := folder.manifests()):
+        time.sleep(3)
     (sweep,) = result_of(start_tuner("status", "--workspace", workspace, "--json"))["sweeps"]
     assert sweep["state"] == "interrupted"
     assert_goes_on(workspace, undisturbed)
+    wait_until(lambda: not any(map(is_alive, orphans)))
 
 
 def test_a_full_disk_stops_the_sweep_and_fails_no_trial(workspace, tmp_path, undisturbed):

@@ -137,6 +137,7 @@ def test_siblings_share_the_estimators_pass_at_their_fork(tmp_path, monkeypatch)
     monkeypatch.setattr(worker, "predictions_at", lambda *_: None)
     alone = scores_of(train_here(tmp_path / "alone", **REQUEST)[0])
     before = len(passes)
+    monkeypatch.setattr("trainables.training.fork_pass._latest", {})
     monkeypatch.setattr(worker, "predictions_at", predictions_at)
     assert scores_of(train_here(tmp_path / "shared", **REQUEST)[0]) == alone
     assert len(passes) - before == before - 2  # Three trials of seed 0 start at one fork.
