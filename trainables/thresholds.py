@@ -6,7 +6,6 @@ Each rule takes validation scores `[N, C]` and gives thresholds `[C]`; a score a
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit
 
 _POSITIVES_FOR_OWN_THRESHOLD = 10
 _Merit = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
@@ -15,7 +14,7 @@ _Merit = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 def probabilities(logits: np.ndarray) -> np.ndarray:
     # In float32, logits past 17 would all tie at 1.
-    return np.asarray(expit(logits.astype(np.float64)))
+    return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
 
 
 def by_f1(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from trainables.models.backbones import BACKBONES
 from trainables.models.loading import initial_backbone
 from trainables.models.networks import Classifier, build_encoder
 from trainables.supervision import Supervision
+from trainables.training.adam import Adam, Group
 from trainables.training.averaging import Average, decay_of
 from trainables.training.batches import load_batches
 from trainables.training.jobs import Setup
@@ -84,7 +85,6 @@ class Pack:
         next(self._predict("val"))
 
     def _step(self, inputs: Tensor, rows: Tensor, epoch: int) -> Tensor:
-        self.optimiser.zero_grad()
         losses = self._losses(inputs, rows, epoch)
         losses.sum().backward()
         self.optimiser.step()
@@ -99,10 +99,8 @@ class Pack:
 
     def _follow_cycle(self, step: int, steps: int) -> None:
         if not step:  # Each phase is a cycle of its own, with a new optimiser.
-            self.optimiser.state.clear()
-        share, momentum = one_cycle(step, steps)
-        for group in self.optimiser.param_groups:
-            group.update(lr=share * group["peak"], betas=(momentum, group["betas"][1]))
+            self.optimiser.restart()
+        self.optimiser.lr_share, self.optimiser.beta_1 = one_cycle(step, steps)
 
     def _augmented(self, inputs: Tensor, mirrored: Tensor, rows: Tensor) -> Tensor:
         if not self.recipe.frozen and BACKBONES[self.recipe.backbone].flips:
@@ -154,13 +152,10 @@ class Pack:
         boost = setup.loss.boost(parameters)
         return Classifier(encoder, BACKBONES[name].width, classes, self.size, boost)
 
-    def _build_optimiser(self) -> torch.optim.Adam:
-        lr, decay = self.recipe.lr, self.recipe.weight_decay
-        groups = [{"params": self.model.parameters(), "lr": lr, "weight_decay": decay}]
-        if learned := list(self.learned_state().values()):
-            groups.append({"params": learned, "lr": lr * self.loss.state_rate})
-        groups = [{**group, "peak": group["lr"]} for group in groups]
-        return torch.optim.Adam(groups, fused=True, decoupled_weight_decay=bool(decay))
+    def _build_optimiser(self) -> Adam:
+        lr, learned = self.recipe.lr, list(self.learned_state().values())
+        weights = Group(list(self.model.parameters()), lr, self.recipe.weight_decay)
+        return Adam([weights, Group(learned, lr * self.loss.state_rate)])
 
     def _context(self, setup: Setup, members: Sequence[Mapping[str, Value]]) -> Context:
         counts, classes = self.supervision.counts, self._labels.shape[1]

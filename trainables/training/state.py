@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import torch
 from torch import Tensor
 
 from trainables.training.loop import Pack
@@ -27,14 +26,6 @@ def member_state(pack: Pack, member: int) -> dict[str, Tensor]:
 
 
 def restore_member(pack: Pack, member: int, saved: Mapping[str, Tensor]) -> None:
-    for parameter in _optimised(pack).values():
-        # Adam makes these at its first step. The fused kernel needs the parameter's own strides.
-        if not pack.optimiser.state[parameter]:
-            pack.optimiser.state[parameter].update(
-                step=torch.zeros((), device=pack.device),
-                exp_avg=torch.zeros_like(parameter),
-                exp_avg_sq=torch.zeros_like(parameter),
-            )
     for name, view in member_state(pack, member).items():
         # State that the warm-up did not have keeps its initial value.
         if name in saved or not name.startswith(("method.", "adam.method.")):

@@ -39,8 +39,9 @@ def ray_session(cores: int, gpus: int) -> Iterator[Path]:
 
             _ensure_token()
             # The dashboard process asks the cloud metadata address where it runs, even when the
-            # dashboard and usage statistics are off.
-            with mock.patch.object(Node, "start_api_server"):
+            # dashboard and usage statistics are off. One silent machine needs neither monitor.
+            unneeded = "start_api_server", "start_monitor", "start_log_monitor"
+            with mock.patch.multiple(Node, **dict.fromkeys(unneeded, mock.DEFAULT)):
                 _init(
                     address="local",
                     num_cpus=cores,

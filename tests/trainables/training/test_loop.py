@@ -40,7 +40,6 @@ def test_takes_the_fast_path(resnet, device):
     assert np.isfinite(pack.train_epoch(1))
     assert maps[0].dtype == torch.bfloat16
     assert maps[0].is_contiguous(memory_format=torch.channels_last)
-    assert pack.optimiser.defaults["fused"]
     assert pack.logits("val").dtype == np.float32
 
 

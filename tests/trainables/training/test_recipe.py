@@ -6,6 +6,7 @@ import torch
 
 from search_spaces.annotation import RECIPE
 from tests.support import QUICK, setups_of, trial_of
+from trainables.training.adam import Adam, Group
 from trainables.training.loop import Pack
 from trainables.training.schedule import one_cycle
 from trainables.training.state import member_state, restore_member
@@ -28,6 +29,24 @@ def test_one_cycle_is_torchs(steps):
         assert one_cycle(step, steps) == pytest.approx((group["lr"], group["betas"][0]))
         optimiser.step()
         schedule.step()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("decay", [0, 0.1])
+def test_adam_is_torchs_bit_for_bit(decay, device):
+    start = torch.randn(5, 3, 2, 2, device=device).contiguous(memory_format=torch.channels_last)
+    ours, theirs = (start.clone().requires_grad_() for _ in range(2))
+    kind = torch.optim.AdamW if decay else torch.optim.Adam
+    adam, reference = (
+        Adam([Group([ours], 0.1, decay)]),
+        kind([theirs], 0.1, weight_decay=decay, fused=True),
+    )
+    for _ in range(4):
+        reference.zero_grad()
+        (ours.sin().sum() + theirs.sin().sum()).backward()
+        adam.step()
+        reference.step()
+    assert torch.equal(ours, theirs) and not torch.equal(ours, start)
 
 
 def test_the_paper_preset_is_each_papers_own(workspace):
@@ -56,7 +75,7 @@ def test_the_whole_recipe_resumes_bit_for_bit_and_restarts_at_the_fork(workspace
     )
     warmup.train_epoch(1)
     warmup.train_epoch(2)
-    assert warmup.optimiser.param_groups[0]["lr"] == pytest.approx(1e-2 / 25e4)
+    assert warmup.optimiser.lr_share == pytest.approx(1 / 25e4)
     restore_member(whole, 0, member_state(warmup, 0))
     whole.train_epoch(3)
     state = member_state(whole, 0)
