@@ -132,4 +132,4 @@ if __name__ == "__main__":
                 continue
             seconds, peak = np.max([results.get() for _ in trials], axis=0)
             rate = count * BATCH * given.steps / seconds
-            print(f"{name:18}{count:7}{rate:17.1f}{peak / 1e9:14.1f}", flush=True)
+            print(f"{name:18}{count:7}{rate:17.1f}" + f"{peak / 1e9:14.1f}" * gpu, flush=True)
