@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
 from search_spaces.errors import UserError
+from trainables.files import replacing
 from tuner._environment import switch_off_telemetry
 from tuner._request import without_password
 from tuner._wording import first_line
@@ -32,7 +33,11 @@ def database_path(workspace: Workspace) -> Path:
 
 
 def database_uri(workspace: Workspace) -> str:
-    return f"sqlite:///{quote(str(database_path(workspace)))}"
+    return _uri_of(database_path(workspace))
+
+
+def _uri_of(database: Path) -> str:
+    return f"sqlite:///{quote(str(database))}"
 
 
 def artifact_root(workspace: Workspace) -> str:
@@ -68,7 +73,10 @@ def opening(workspace: Workspace, uri: str | None) -> Iterator[MlflowClient]:
     # Processes that create a database at the same time corrupt it.
     with holding(workspace.locks, ["mlflow"]) if workspace.exists else nullcontext():
         if uri is None:
-            workspace.mlflow.mkdir(exist_ok=True)
+            if not database_path(workspace).exists():
+                # MLflow can never open a database whose creation was cut short.
+                with replacing(database_path(workspace)) as scratch:
+                    MlflowClient(_uri_of(scratch)).search_experiments(max_results=1)
             follow_move(workspace)
         try:
             yield MlflowClient(uri or database_uri(workspace))

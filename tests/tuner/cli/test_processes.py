@@ -59,10 +59,11 @@ def test_a_stopped_sweep_leaves_no_process_and_goes_on(workspace, undisturbed, e
 
 def test_a_driver_that_is_killed_at_random_moments_goes_on(workspace, undisturbed):
     generator, folder, orphans = random.Random(6), segments_in(workspace), []
-    moments = [workspace / "mlflow" / "mlflow.db", *sorted(generator.sample(range(1, 15), 2))]
-    for moment in moments:
+    moments = [lambda: any(workspace.glob("mlflow/*.db"))]  # While MLflow creates its tables.
+    for count in sorted(generator.sample(range(1, 15), 2)):
+        moments.append(lambda count=count: len(folder.manifests()) >= count)
+    for reached in moments:
         process = start_tuner(*ON_CPU, "--workspace", workspace)
-        reached = getattr(moment, "exists", lambda count=moment: len(folder.manifests()) >= count)
         wait_until(reached, process)
         time.sleep(generator.uniform(0, 0.3))
         orphans += psutil.Process(process.pid).children(recursive=True)
