@@ -77,7 +77,7 @@ class Pack:
         return (total / len(order)).cpu().numpy()
 
     def try_out(self) -> None:
-        """All that an epoch allocates. The second step has Adam's moments beside its own needs."""
+        """All that an epoch allocates: two training steps and a batch of validation."""
         rows = np.arange(2 * self.recipe.batch_size) % len(self._labels)
         self.model.train()
         for batch in load_batches(self._stores["train"], rows, self.recipe.batch_size, self.device):

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from search_spaces.errors import UserError
-from search_spaces.settings import CARDINALITY, SUPERVISION, TRAINING, assignments
+from search_spaces.settings import SHARED, TRAINING, assignments
 from search_spaces.stages import mid_grid
 from search_spaces.strategies import FEWEST_IMAGES, Strategy, strategies_for
 from trainables.data.splits import train_and_val_rows
@@ -64,7 +64,7 @@ def _check(request: BudgetRequest) -> None:
         raise UserError(f"--budget must be hours, above 0 and at most 1e6, not {request.hours:g}.")
     if request.flags.seeds < 2:
         raise UserError("plan needs at least --seeds 2, to tell a lead from noise.")
-    chosen = {each.name for each in (*TRAINING, *SUPERVISION, *CARDINALITY)} - _SETTABLE
+    chosen = SHARED.keys() - _SETTABLE
     if taken := sorted(chosen.intersection(request.flags.settings)):
         raise UserError(f"plan chooses {taken[0]} itself. Leave its --set out.")
 

@@ -1,6 +1,5 @@
 """The nodes that trials can run on: this machine, a cluster's, or those that it may start."""
 
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any, TypeVar
 
 from search_spaces.errors import UserError
 from trainables.hardware import Hardware, local_hardware
+from tuner._driver.ray_session import has_joined
 from tuner._wording import last_line
 
 _Answer = TypeVar("_Answer")
@@ -26,8 +26,7 @@ class Fleet:
 
 def find_fleet() -> Fleet:
     """Of the Ray instance that this process has joined, if any."""
-    ray = sys.modules.get("ray")
-    if ray is None or not ray.is_initialized():
+    if not has_joined():
         return Fleet((local_hardware(),))
     live = live_nodes()
     if possible := _startable(live):

@@ -32,7 +32,7 @@ def ray_session(cores: int, gpus: int) -> Iterator[Path]:
         base = tempfile.gettempdir() if len(tempfile.gettempdir()) <= 20 else "/tmp"
         folder = tempfile.TemporaryDirectory(prefix="tuner", dir=base, ignore_cleanup_errors=True)
         scratch = stack.enter_context(folder)
-        if not _has_joined():
+        if not has_joined():
             stack.enter_context(overriding(_ALWAYS | _ON_LOOPBACK))
             stack.enter_context(_connection())
             from ray._private.node import Node
@@ -57,7 +57,7 @@ def ray_session(cores: int, gpus: int) -> Iterator[Path]:
 def joined(address: str) -> Iterator[None]:
     """The cluster goes on running afterwards."""
     switch_off_telemetry()
-    if _has_joined():
+    if has_joined():
         raise UserError("this process has already joined a Ray instance. Leave out the address.")
     _check_address(address)
     with overriding(_ALWAYS), _connection():
@@ -89,7 +89,7 @@ def _check_address(address: str) -> None:
         ) from error
 
 
-def _has_joined() -> bool:
+def has_joined() -> bool:
     ray = sys.modules.get("ray")
     return ray is not None and ray.is_initialized()
 

@@ -83,7 +83,8 @@ class SweepRun(Lane):
             if not request.variant:
                 save_winner(self._workspace, winner_of(request, search, plan, self.sweep.id))
             self.result = conclude(self, plan, self.warnings)
-            summary = {key: asdict(self.result)[key] for key in ("best", "val_map", "test_map")}
+            result = asdict(self.result)
+            summary = {key: result[key] for key in ("best", "val_map", "test_map")}
             self._status.update(state="finished", progress="", result=summary)
         self.settled = False
         self._driver.recorder.later(self.sweep.id, partial(self._close, plan, earlier))
