@@ -1,11 +1,11 @@
 """The experiments of the annotation-cost paper, each as the sweeps that it needs."""
 
-import itertools
 from collections.abc import Collection, Mapping
 
 from search_spaces.annotation import EQUAL_COST
 from search_spaces.presets import Preset
 from search_spaces.settings import Value
+from search_spaces.stages import Stage
 from search_spaces.studies import ON_FEATURES, Arm
 
 _MODELS: dict[str, dict[str, tuple[Value, ...]]] = {
@@ -41,10 +41,7 @@ def annotation_arms(study: str, preset: Preset, given: Collection[str]) -> list[
         case "annotation_cost":
             fixed = {*given, *["backbone"] * ("weights" in given)}
             axes = {k: v for k, v in _MODELS.get(preset.name, {}).items() if k not in fixed}
-            models = (
-                dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())
-            )
-            return [arm for model in models for arm in table_1(model)]
+            return [arm for model in Stage(axes).candidates() for arm in table_1(model)]
         case "annotation_baselines":
             boosted = ON_FEATURES["ll_r_boostlu"] if preset.frozen else "ll_r_boostlu"
             return lpa(boosted, EQUAL_COST) + lpa("plc", EQUAL_COST) + ipa("ipa_pl", EQUAL_COST)

@@ -1,6 +1,7 @@
 """Ways to spend a labelling budget, and the methods that learn from each."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -40,14 +41,8 @@ class Strategy:
 
     def images(self, hours: float) -> int:
         """The most that `hours` pay for."""
-        low, high = (
-            0,
-            math.ceil(3600 * hours / min(self.seconds, self.counting_seconds or math.inf)),
-        )
-        while low < high:
-            middle = (low + high + 1) // 2
-            low, high = (middle, high) if self.hours(middle) <= hours + 1e-9 else (low, middle - 1)
-        return low
+        most = math.ceil(3600 * hours / min(self.seconds, self.counting_seconds or math.inf))
+        return bisect_right(range(most + 1), hours + 1e-9, key=self.hours) - 1
 
     def settings(self, images: int) -> dict[str, Value]:
         counts = {"count_sample": counted} if (counted := self.counted(images)) else {}

@@ -1,4 +1,4 @@
-"""Content hashes. No path, host or time enters one."""
+"""Content hashes. No path, host or time enters a key."""
 
 import hashlib
 import json
@@ -33,17 +33,23 @@ def sha256_of(path: Path) -> str:
         raise UserError(f"cannot read {path}: {error.strerror}.") from error
 
 
+def stamp_of(paths: Sequence[Path], *more: object) -> str:
+    """Names a cache of what is in these files, for as long as their sizes and times stand."""
+    stats = ((str(path), path.stat()) for path in paths)
+    return fingerprint(
+        [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats], *more
+    )
+
+
 @dataclass(frozen=True)
 class FileDigests:
-    """SHA-256 of files, remembered for as long as their sizes and times stand."""
+    """SHA-256 of files, remembered in `folder`."""
 
     folder: Path
     remember: bool = True
 
     def of(self, paths: Sequence[Path]) -> list[str]:
-        stats = ((str(path), path.stat()) for path in paths)
-        signature = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats]
-        memo = self.folder / f"digests-{fingerprint(signature)}.txt"
+        memo = self.folder / f"digests-{stamp_of(paths)}.txt"
         if memo.exists() and memo.stat().st_size == 65 * len(paths):
             return memo.read_text().split()
         with ThreadPoolExecutor(8) as pool:

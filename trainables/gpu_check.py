@@ -22,7 +22,7 @@ _TOLERANCE = 0.05
 
 def check_device(device: torch.device) -> tuple[bool, str]:
     """Train an epoch on it, in its own precision, and the same on the CPU in fp32."""
-    bf16 = local_hardware().gpu_bf16 if device.type == "cuda" else local_hardware().cpu_bf16
+    bf16 = local_hardware().has_bf16(device.type)
     with tempfile.TemporaryDirectory() as folder:
         reference = _setup(Path(folder))
         recipe = replace(reference.recipe, precision="bf16" if bf16 else "fp32")

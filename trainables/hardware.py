@@ -14,6 +14,9 @@ class Hardware:
     cpu_bf16: bool
     gpu_bf16: bool
 
+    def has_bf16(self, device: str) -> bool:
+        return self.gpu_bf16 if device == "cuda" else self.cpu_bf16
+
 
 @cache
 def local_hardware() -> Hardware:

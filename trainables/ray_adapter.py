@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from ray import tune
 
+from trainables.allocator import keep_freed_memory
 from trainables.storage.node_cache import fetch_missing
 from trainables.training.jobs import Placement, Recipe, Report
 
@@ -16,6 +17,7 @@ class JobTrainable(tune.Trainable):
     _reports: Iterator[Report]
 
     def setup(self, config: dict[str, Any]) -> None:
+        keep_freed_memory()
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -37,6 +39,7 @@ class FeatureActor:
         from trainables.data.features import Extractor
 
         assert placement.cache
+        keep_freed_memory()
         torch.set_num_threads(placement.threads)
         folder = fetch_missing(placement.cache, weights)
         self._extractor = Extractor(

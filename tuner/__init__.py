@@ -1,5 +1,8 @@
 """Staged hyperparameter search for multi-label classifiers trained from partial labels."""
 
+from tuner import _shadowing  # noqa: F401
+
+# isort: split
 from search_spaces.errors import UserError
 from tuner._api import export, load_mlflow_model, plan, predict, report, study, sweep, train
 from tuner._results import (

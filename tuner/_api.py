@@ -1,7 +1,7 @@
 """The commands, from Python."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,8 @@ from tuner._results import (
 )
 from tuner._studies.request import StudyRequest
 from tuner._wording import typed
+from tuner._workspace.sharing import in_storage
+from tuner._workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,6 +78,7 @@ def train(
     data: str | Path | None = None,
     preset: str | None = None,
     settings: Mapping[str, object] | None = None,
+    storage: str | Path | None = None,
     plugins: Iterable[str | Path] = (),
     tracking_uri: str | None = None,
     workspace: str | Path | None = None,
@@ -90,6 +93,7 @@ def train(
         preset=preset,
         settings=settings or {},
         seeds=1,
+        **placement_of(None, None, storage),
         plugins=tuple(map(str, _as_tuple(plugins))),
         tracking_uri=tracking_uri,
         workspace=_as_path(workspace),
@@ -144,7 +148,7 @@ def plan(
     budget: float,
     *,
     data: str | Path | None = None,
-    seconds: Mapping[str, float] | None = None,
+    seconds: Mapping[str, float | str] | None = None,
     annotations: str | None = None,
     preset: str | None = None,
     settings: Mapping[str, object] | None = None,
@@ -181,6 +185,7 @@ def report(
     name: str | Path | None = None,
     *,
     out: str | Path | None = None,
+    storage: str | Path | None = None,
     tracking_uri: str | None = None,
     workspace: str | Path | None = None,
     quiet: bool = False,
@@ -190,7 +195,7 @@ def report(
 
     subject = None if name is None else str(name)
     request = ReportRequest(subject, _as_path(out), tracking_uri, _as_path(workspace))
-    with open_progress(quiet) as progress:
+    with _in_storage(workspace, storage), open_progress(quiet) as progress:
         return write_report(request, progress)
 
 
@@ -203,6 +208,7 @@ def export(
     seed: int | None = None,
     thresholds: str | None = None,
     k_mean: float | None = None,
+    storage: str | Path | None = None,
     tracking_uri: str | None = None,
     workspace: str | Path | None = None,
     quiet: bool = False,
@@ -217,7 +223,7 @@ def export(
     )
     from tuner._serving.exporting import export_winner
 
-    with open_progress(quiet) as progress:
+    with _in_storage(workspace, storage), open_progress(quiet) as progress:
         return export_winner(request, progress)
 
 
@@ -259,6 +265,12 @@ def _resumable(words: list[str], quiet: bool) -> Iterator[Progress]:
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(f"Finished epochs are kept. To go on:\n  {typed(*words)}")
         raise
+
+
+def _in_storage(
+    workspace: str | Path | None, storage: str | Path | None
+) -> AbstractContextManager[None]:
+    return in_storage(Workspace.locate(_as_path(workspace)), str(storage) if storage else None)
 
 
 def _as_grids(given: Mapping[str, Iterable[object]] | None) -> dict[str, tuple[object, ...]]:

@@ -39,3 +39,8 @@ def first_line(text: str) -> str:
 
 def last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2]
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, since names in a file could steer a terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -4,27 +4,24 @@ import csv
 import io
 
 from analysis.document import Cell, Table
+from analysis.formats.spreadsheets import as_text
 
 
 def table_as_csv(table: Table) -> str:
     columns: list[list[object]] = []
     for index, heading in enumerate(table.header):
         cells = [row[index] for row in table.rows]
-        columns.append([_text(heading), *map(_value, cells)])
+        columns.append([as_text(heading), *map(_value, cells)])
         if any(cell.spread is not None for cell in cells):
-            columns.append([_text(f"{heading} std"), *(cell.spread for cell in cells)])
+            columns.append([as_text(f"{heading} std"), *(cell.spread for cell in cells)])
         if any(cell.runs for cell in cells):
-            columns.append([_text(f"{heading} run ids"), *(" ".join(cell.runs) for cell in cells)])
+            columns.append(
+                [as_text(f"{heading} run ids"), *(" ".join(cell.runs) for cell in cells)]
+            )
     text = io.StringIO()
     csv.writer(text).writerows(zip(*columns, strict=True))
     return text.getvalue()
 
 
 def _value(cell: Cell) -> object:
-    return _text(cell.text) if cell.number is None else cell.number
-
-
-def _text(text: str) -> str:
-    """A spreadsheet would run these as formulas."""
-    risky = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{text}" if risky else text
+    return as_text(cell.text) if cell.number is None else cell.number

@@ -50,6 +50,11 @@ def test_it_can_fork_from_a_built_in_warm_up(edited, workspace):
     assert len(scheduler.trained) == 3
 
 
+def test_it_sees_the_labels_that_its_warm_up_sees(edited, workspace):
+    plugin = edited("summary", 'warmup="full", summary')
+    assert trial_of(workspace, "focal", **plugin).keys[0] == trial_of(workspace, "full").keys[0]
+
+
 def test_an_installed_module_is_found_by_name_and_by_entry_point(tmp_path, workspace, monkeypatch):
     (tmp_path / "lab_losses.py").write_text(EXAMPLE)
     monkeypatch.syspath_prepend(tmp_path)

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from search_spaces.errors import UserError, nearest_hint
@@ -13,7 +14,6 @@ from trainables.data.digits import make_digits
 
 @dataclass(frozen=True)
 class _Layout:
-    read: Callable[[Path], Dataset]
     landmarks: tuple[str, ...]
     """Any one of them marks the root."""
     roots: tuple[str, ...] = (".",)
@@ -24,10 +24,10 @@ class _Layout:
 
 
 _LAYOUTS = {
-    "coco": _Layout(coco.read_coco, (coco.LANDMARK,)),
-    "voc": _Layout(voc.read_voc, (voc.LANDMARK,), ("VOCdevkit/VOC2012", "VOC2012", ".")),
-    "cub": _Layout(cub.read_cub, (cub.LABELS,), ("CUB_200_2011", ".", "CUB_200_2011/CUB_200_2011")),
-    "nus": _Layout(nus.read_nus, nus.LANDMARKS),
+    "coco": _Layout((coco.LANDMARK,)),
+    "voc": _Layout((voc.LANDMARK,), ("VOCdevkit/VOC2012", "VOC2012", ".")),
+    "cub": _Layout((cub.LABELS,), ("CUB_200_2011", ".", "CUB_200_2011/CUB_200_2011")),
+    "nus": _Layout(nus.LANDMARKS),
 }
 
 DATASETS = {
@@ -39,7 +39,7 @@ DATASETS = {
 }
 
 
-def read_dataset(name: str, folder: Path | None) -> Dataset:
+def read_dataset(name: str, folder: Path | None, cache: Path | None = None) -> Dataset:
     """The labels, whether or not the images are there."""
     if name == "digits":
         if folder is not None:
@@ -47,12 +47,15 @@ def read_dataset(name: str, folder: Path | None) -> Dataset:
         return make_digits()
     if folder is None:
         raise UserError(f"{name} needs --data, {_wanted(name)}")
-    return _LAYOUTS[name].read(_find_root(name, folder))
+    coco_reader = partial(coco.read_coco, cache=cache)
+    readers: dict[str, Callable[[Path], Dataset]]
+    readers = {"coco": coco_reader, "voc": voc.read_voc, "cub": cub.read_cub, "nus": nus.read_nus}
+    return readers[name](_find_root(name, folder))
 
 
-def load_dataset(name: str, folder: Path | None) -> Dataset:
+def load_dataset(name: str, folder: Path | None, cache: Path | None = None) -> Dataset:
     """The dataset, if it is whole enough to train on."""
-    dataset = read_dataset(name, folder)
+    dataset = read_dataset(name, folder, cache)
     if name == "cub" and (gap := cub.label_gap(dataset)):
         raise UserError(f"--data {folder}: {gap}")
     pictures = (*dataset.official_train.pictures, *dataset.test.pictures)

@@ -6,17 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from search_spaces.errors import UserError, unknown_choice
-from search_spaces.settings import CARDINALITY, SUPERVISION, TRAINING, WARMUP_EPOCHS, Setting
+from search_spaces.settings import SHARED, WARMUP_EPOCHS, Setting
 from search_spaces.stages import SearchSpace, Stage
 from trainables.methods.catalogue import METHODS
 from trainables.methods.interface import CARDINALITY_KNOWLEDGE, SCHEDULE_KNOWLEDGE, Loss, Method
 
 # Names go into file names, commands and MLflow's keys.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
-_RESERVED = {
-    *(setting.name for setting in (*TRAINING, *SUPERVISION, *CARDINALITY, WARMUP_EPOCHS)),
-    *("seed", "source", "dataset", "method", "preset", "stage"),
-}
+_RESERVED = {*SHARED, WARMUP_EPOCHS.name, "seed", "source", "dataset", "method", "preset", "stage"}
 
 
 def declare_method(
@@ -39,9 +36,10 @@ def declare_method(
         first = before.space(dataset, preset).stages if before else ()
         return SearchSpace((*(replace(stage, warmup=True) for stage in first), *stages))
 
-    if before and before.annotation_recipe:
-        return Method(name, summary or "a plug-in", loss, space, before, 1, before.labels, True)
-    return Method(name, summary or "a plug-in", loss, space, before)
+    method = Method(name, summary or "a plug-in", loss, space, before)
+    if before:
+        return replace(method, labels=before.labels, annotation_recipe=before.annotation_recipe)
+    return method
 
 
 def _check_name(kind: str, name: str, taken: Iterable[str]) -> None:

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from search_spaces.errors import UserError
@@ -18,6 +17,7 @@ from trainables.files import check_version, replacing
 from trainables.hardware import local_hardware
 from trainables.models.backbones import NO_BACKBONE
 from trainables.models.networks import Classifier, build_backbone, build_encoder
+from trainables.models.tensor_files import save_tensors
 from trainables.thresholds import probabilities
 from trainables.training.batches import choose_device
 
@@ -45,12 +45,9 @@ class ExportedModel:
 
     def save(self, path: Path) -> None:
         metadata = {name: json.dumps(getattr(self, name)) for name in _described()}
-        tensors = {name: tensor.contiguous() for name, tensor in self.tensors.items()}
+        metadata |= {"format": FORMAT, "version": str(VERSION)}
         with replacing(path) as scratch:
-            scratch.write_bytes(b"")
-            mode = scratch.stat().st_mode
-            save_file(tensors, scratch, {"format": FORMAT, "version": str(VERSION), **metadata})
-            scratch.chmod(mode)  # safetensors makes its files private.
+            save_tensors(scratch, self.tensors, metadata)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -84,9 +81,7 @@ class ExportedModel:
         device, encoder = choose_device(gpu=True), None
         classes, width = self.tensors["head.weight"].shape
         if self.reads_images:
-            hardware = local_hardware()
-            bf16 = hardware.gpu_bf16 if device.type == "cuda" else hardware.cpu_bf16
-            precision = self.precision if bf16 else "fp32"
+            precision = self.precision if local_hardware().has_bf16(device.type) else "fp32"
             encoder = build_encoder(
                 self.backbone, build_backbone(self.backbone), precision, classes
             )

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from trainables.files import check_version
+from trainables.models.tensor_files import save_tensors
 from trainables.training.segments import CHECKPOINT, SegmentFolder
 
 VERSION = 1
@@ -17,12 +17,8 @@ class LostCheckpointError(Exception):
 
 
 def save_checkpoint(folder: SegmentFolder, key: str, state: Mapping[str, Tensor]) -> None:
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in state.items()}
     with folder.storage.writing(key + CHECKPOINT) as path:
-        path.touch()
-        mode = path.stat().st_mode
-        save_file(tensors, path, metadata={"version": str(VERSION)})
-        path.chmod(mode)  # safetensors makes its files private, and a storage is shared.
+        save_tensors(path, state, {"version": str(VERSION)})
 
 
 def load_checkpoint(folder: SegmentFolder, key: str) -> dict[str, Tensor]:

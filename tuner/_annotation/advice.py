@@ -1,8 +1,8 @@
 """The sweep that suits a project's answers."""
 
 from trainables.data.dataset import NO_COUNT
-from trainables.data.own.record import TRAIN, Record
-from tuner._annotation.labels import bare_splits, unanswered
+from trainables.data.own.record import TRAIN, Record, bare_splits
+from tuner._annotation.labels import unanswered
 
 
 def suited_methods(record: Record) -> list[str]:

@@ -10,15 +10,16 @@ from search_spaces.errors import UserError
 from trainables.data.own.findings import size_problem, some_of
 from trainables.data.own.inspection import inspect, sweep_fingerprint
 from trainables.data.own.listing import own_datasets
-from trainables.data.own.record import Record
+from trainables.data.own.record import Record, bare_splits
 from trainables.data.own.storage import read_own, write_own
 from trainables.data.own.survey import problem_lines
 from trainables.files import read_json, write_json
 from trainables.fingerprints import fingerprint
-from tuner._annotation.labels import FORMAT, bare_splits, record_of, unanswered
+from tuner._annotation.labels import FORMAT, record_of, unanswered
 from tuner._annotation.parts import ROUND
 from tuner._annotation.project import Project, load_project, project_names
-from tuner._cli.data.terminal import printable, track_images
+from tuner._driver.progress import track_images
+from tuner._wording import printable
 from tuner._workspace.locks import holding
 from tuner._workspace.workspace import Workspace
 

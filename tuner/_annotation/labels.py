@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from trainables.data.dataset import NO_COUNT
 from trainables.data.label_files.content import PRESENT
-from trainables.data.own.record import SPLITS, TRAIN, Record
+from trainables.data.own.record import TRAIN, Record
 from tuner._annotation.journal import Entry, History
 from tuner._annotation.parts import deal_parts
 from tuner._annotation.project import Project
@@ -54,9 +54,3 @@ def record_of(project: Project, history: History) -> Record:
 def unanswered(record: Record) -> np.ndarray:
     """bool `[N]`"""
     return np.asarray(record.unknown_counts() == len(record.classes))
-
-
-def bare_splits(record: Record) -> list[str]:
-    """Those with no positive. A sweep needs one in each."""
-    filled = set(record.parts[record.positives().sum(axis=1) > 0].tolist())
-    return [name for part, name in enumerate(SPLITS) if part not in filled]

@@ -1,7 +1,5 @@
 """From the command's flags to a project that can be served."""
 
-import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +7,10 @@ from pathlib import Path
 from search_spaces.errors import UserError
 from trainables.data.catalogue import DATASETS
 from trainables.data.label_files.ledger import some
-from trainables.data.own.listing import NAME
+from trainables.data.own.listing import NAME, slug_of
 from trainables.fingerprints import sha256_of
 from tuner._annotation.classes import Classes
-from tuner._annotation.classes_file import read_classes
+from tuner._annotation.classes_file.reading import read_classes
 from tuner._annotation.dataset import was_added
 from tuner._annotation.journal import Entry, read_history
 from tuner._annotation.modes import MODES, NEED_SUPER_CLASSES
@@ -38,8 +36,7 @@ def project_name(given: str | None, images: Path | None) -> str:
 
 
 def _slug(text: str) -> str:
-    letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
-    slug = "-".join(re.findall("[a-z0-9][a-z0-9_]*", letters))[:64] or "photos"
+    slug = slug_of(text)
     return f"my-{slug}" if slug in DATASETS else slug
 
 

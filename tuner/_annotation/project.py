@@ -1,12 +1,12 @@
 """A labelling project: the images and classes that its journal speaks of."""
 
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from search_spaces.errors import UserError, nearest_hint
 from trainables.data.own.listing import NAME
+from trainables.data.own.whereabouts import fullest, places_of
 from trainables.files import read_json, replacing
 from tuner._annotation.classes import Classes
 from tuner._annotation.journal import History, flush_to_disk, read_history
@@ -37,15 +37,11 @@ class Project:
         return read_history(self.journal)
 
     def save(self) -> None:
-        places = [os.path.relpath(self.image_folder, self.folder)]
-        # Nothing in a workspace holds its own path.
-        if not self.image_folder.is_relative_to(self.workspace.root):
-            places.append(str(self.image_folder))
         content = {
             "version": VERSION,
             "classes": self.classes.names,
             "super_classes": self.classes.super_classes,
-            "image_folders": places,
+            "image_folders": places_of(self.image_folder, self.folder, self.workspace.root),
             "images": self.images,
         }
         with replacing(self.folder / _DESCRIPTION) as scratch:
@@ -86,6 +82,4 @@ def load_project(workspace: Workspace, name: str) -> Project:
             f"{path} is damaged. Delete it and run `tuner annotate` as before: the answers are "
             "in the journal beside it."
         ) from error
-    sample = images[:: len(images) // 100 + 1]
-    folder = max(reversed(places), key=lambda at: sum((at / name).is_file() for name in sample))
-    return Project(workspace, name, classes, folder, images)
+    return Project(workspace, name, classes, fullest(places, images), images)

@@ -29,15 +29,15 @@ def run_budget(request: BudgetRequest, progress: Progress) -> PlanResult:
     with closing(Bench(request.flags, dry_run=False)) as bench:
         name = f"plan {request.flags.dataset} {request.hours:g}h"
         out = output_folder(request.out, bench.workspace, name)
-        prices = prices_of(request.seconds, measured_seconds(bench.workspace, request.annotations))
+        measured = measured_seconds(bench.workspace, request.annotations)
+        prices = prices_of(request.seconds, measured)
         simulations, warnings = lay_out_budget(request, prices, bench)
         with driving(bench, progress) as driver:
             simulator = _Simulator(simulations, driver)
             warnings += driver.run()
     curves = simulator.curves(request.hours)
-    if guessed := [
-        m for m, each in prices.items() if not each.source.startswith(("given", "meas"))
-    ]:
+    known = {*request.seconds, *(mode for mode, (mean, _) in measured.items() if mean > 0)}
+    if guessed := [mode for mode in prices if mode not in known]:
         warnings.append(
             f"the time for {', '.join(guessed)} is not measured, and the advice rests on it. "
             "Time some images with `tuner annotate`, or give --seconds MODE=S."

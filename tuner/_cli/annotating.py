@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import webbrowser
 from argparse import Namespace
 from dataclasses import asdict, replace
 from typing import NoReturn
@@ -19,13 +18,14 @@ from tuner._annotation.modes import MODES
 from tuner._annotation.opening import claimed, describe_project, project_name
 from tuner._annotation.parts import ROUND
 from tuner._annotation.project import Project, load_project
-from tuner._annotation.server import listen, serve
+from tuner._annotation.server import USUAL_PORT, serve
 from tuner._annotation.summary import Summary, summarise, summary_table
 from tuner._annotation.truth import Truth, read_truth
+from tuner._cli.browser import open_if_watched
 from tuner._cli.data.flags import read_options
-from tuner._cli.data.terminal import printable
 from tuner._cli.tables import table
-from tuner._wording import typed
+from tuner._ports import listen
+from tuner._wording import printable, typed
 from tuner._workspace.workspace import Workspace
 
 
@@ -39,7 +39,7 @@ def serve_project(arguments: Namespace) -> NoReturn:
     sources = arguments.images, arguments.classes, arguments.encoding
     project = describe_project(workspace, name, mode, *sources)
     truth = _truth(arguments, project)
-    with listen(access, arguments.port) as listener, claimed(project):
+    with listen(str(access.address), USUAL_PORT, arguments.port) as listener, claimed(project):
         desk = Desk(project, mode, _warn_of_unreadable)
         try:
             _announce(desk, access.url(listener.getsockname()[1]), arguments.json)
@@ -101,9 +101,7 @@ def _announce(desk: Desk, url: str, as_json: bool) -> None:
         f"The page is at {url}\nCtrl-C stops it.",
         flush=True,
     )
-    has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
-    if sys.stdout.isatty() and has_screen:
-        webbrowser.open(url)
+    open_if_watched(url)
 
 
 def _labelled(history: History) -> int:

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from search_spaces.errors import UserError
@@ -81,3 +82,12 @@ def parse_assignments(flag: str, given: Sequence[str]) -> dict[str, str]:
         if values.setdefault(key, value) != value:
             raise UserError(f"{flag} gives {key} twice, as {values[key]} and {value}. Keep one.")
     return values
+
+
+def add_trial(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("dataset", metavar="DATASET", help="coco, voc, nus, cub, digits, or an added name")
+    add("method", metavar="METHOD", help="see `tuner list`")
+    add("--data", type=Path, metavar="DIR", help="the dataset, in its official layout")
+    add_settings(parser)
+    add_plugin(parser)

@@ -1,30 +1,43 @@
 """The commands and their flags."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from search_spaces.errors import UserError, nearest_hint, unknown_choice
-from tuner._cli import annotate, doctor, export, gc, plan, predict, report, study
+from tuner._cli import (
+    annotate,
+    doctor,
+    export,
+    gc,
+    listing,
+    plan,
+    predict,
+    report,
+    status,
+    study,
+    sweep,
+    train,
+    ui,
+)
 from tuner._cli.data import add, check, fetch
-from tuner._cli.flags import add_plugin, add_search, add_settings
 
 _COMMANDS = {
-    "sweep": "search a method's parameters, then score the winner on several seeds",
-    "train": "train one trial in this process",
-    "study": "run an experiment of either paper, or an ablation of your own",
-    "report": "turn the record into tables, figures and an audit",
-    "export": "write a sweep's winner as one model file",
-    "predict": "label images with an exported model",
-    "plan": "find the best way to spend a labelling budget",
-    "annotate": "label images in a web page, and make a dataset of the answers",
-    "status": "show the workspace's sweeps",
-    "list": "show the datasets, methods, presets, settings and studies",
-    "ui": "open MLflow on the workspace",
-    "gc": "free the disk that old checkpoints take",
-    "doctor": "check this machine, a cluster, or a cluster's file",
+    "sweep": (sweep, "search a method's parameters, then score the winner on several seeds"),
+    "train": (train, "train one trial in this process"),
+    "study": (study, "run an experiment of either paper, or an ablation of your own"),
+    "report": (report, "turn the record into tables, figures and an audit"),
+    "export": (export, "write a sweep's winner as one model file"),
+    "predict": (predict, "label images with an exported model"),
+    "plan": (plan, "find the best way to spend a labelling budget"),
+    "annotate": (annotate, "label images in a web page, and make a dataset of the answers"),
+    "status": (status, "show the workspace's sweeps"),
+    "list": (listing, "show the datasets, methods, presets, settings and studies"),
+    "ui": (ui, "open MLflow on the workspace"),
+    "gc": (gc, "free the disk that old checkpoints take"),
+    "doctor": (doctor, "check this machine, a cluster, or a cluster's file"),
 }
 _DATA_COMMANDS = {
     "check": (check, "count and check a label file, or a dataset by name"),
@@ -43,6 +56,17 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    arguments, unknown = build_parser().parse_known_args(argv)
+    if unknown:
+        command, word = arguments.parser, unknown[0]
+        hint = nearest_hint(word.partition("=")[0], command._option_string_actions)
+        if not word.startswith("-"):
+            hint = f" Did you mean --set {word}?" if "=" in word else ""
+        raise UserError(f"{command.prog} does not take {word}.{hint} See `{command.prog} --help`.")
+    return arguments
+
+
+def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="tuner",
         description="Staged hyperparameter search for learning from partial labels.",
@@ -52,46 +76,22 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_shared(parser)
     parser.set_defaults(workspace=None, storage=None, json=False)
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands = {
-        name: subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
-        for name, text in _COMMANDS.items()
-    }
-    _add_trial(commands["sweep"])
-    add_search(commands["sweep"])
-    _add_trial(commands["train"])
-    add_plugin(commands["list"])
-    _attach(commands["study"], study)
-    _attach(commands["report"], report)
-    _attach(commands["plan"], plan)
-    _attach(commands["gc"], gc)
-    _attach(commands["doctor"], doctor)
-    _attach(commands["export"], export)
-    _attach(commands["predict"], predict)
-    _attach(commands["annotate"], annotate)
-    commands["ui"].add_argument("--port", type=int, help="default: 5000, or else any free port")
+    _add_commands(subparsers, _COMMANDS)
     text = "check, add or fetch a dataset"
     data = subparsers.add_parser("data", help=text, description=text, allow_abbrev=False)
     _add_shared(data)
-    actions = data.add_subparsers(dest="action", required=True, metavar="ACTION")
-    for name, (module, text) in _DATA_COMMANDS.items():
-        commands[name] = actions.add_parser(name, help=text, description=text, allow_abbrev=False)
-        _attach(commands[name], module)
-    for command in commands.values():
-        _add_shared(command)
-
-    arguments, unknown = parser.parse_known_args(argv)
-    if unknown:
-        command, word = commands[getattr(arguments, "action", arguments.command)], unknown[0]
-        hint = nearest_hint(word.partition("=")[0], command._option_string_actions)
-        if not word.startswith("-"):
-            hint = f" Did you mean --set {word}?" if "=" in word else ""
-        raise UserError(f"{command.prog} does not take {word}.{hint} See `{command.prog} --help`.")
-    return arguments
+    _add_commands(
+        data.add_subparsers(dest="action", required=True, metavar="ACTION"), _DATA_COMMANDS
+    )
+    return parser
 
 
-def _attach(parser: argparse.ArgumentParser, command: ModuleType) -> None:
-    command.add_arguments(parser)
-    parser.set_defaults(run=command.run)
+def _add_commands(subparsers: Any, commands: Mapping[str, tuple[ModuleType, str]]) -> None:
+    for name, (module, text) in commands.items():
+        parser = subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
+        module.add_arguments(parser)
+        _add_shared(parser)
+        parser.set_defaults(run=module.run, parser=parser)
 
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
@@ -112,12 +112,3 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", default=argparse.SUPPRESS, help="print the result as JSON"
     )
-
-
-def _add_trial(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("dataset", metavar="DATASET", help="coco, voc, nus, cub, digits, or an added name")
-    add("method", metavar="METHOD", help="see `tuner list`")
-    add("--data", type=Path, metavar="DIR", help="the dataset, in its official layout")
-    add_settings(parser)
-    add_plugin(parser)

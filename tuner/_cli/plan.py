@@ -26,9 +26,13 @@ def run(arguments: Namespace) -> tuple[dict[str, object], str]:
     from tuner._api import plan
     from tuner._cli.summaries import warning_lines
 
-    flags = {key: v for key, v in vars(arguments).items() if key not in ("command", "run", "json")}
-    flags["seconds"] = parse_assignments("--seconds", flags["seconds"])
-    result = plan(settings=parse_assignments("--set", flags.pop("set")), **flags)
+    names = "dataset", "budget", "annotations", "data", "seeds", "out", "preset", "gpus_per_trial"
+    places = "address", "storage", "tracking_uri", "workspace"
+    result = plan(
+        seconds=parse_assignments("--seconds", arguments.seconds),
+        settings=parse_assignments("--set", arguments.set),
+        **{name: getattr(arguments, name) for name in (*names, *places)},
+    )
     times = [(mode, f"{each.seconds:.1f}", each.source) for mode, each in result.seconds.items()]
     rows = [
         (

@@ -9,6 +9,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from analysis.formats.spreadsheets import as_text
 from search_spaces.errors import UserError
 from trainables.files import check_writable, replacing
 from tuner._wording import counted
@@ -58,10 +59,5 @@ def _as_csv(found: Predictions) -> str:
     writer.writerow(found.columns())
     for row in found.rows():
         cells = row["image"], ";".join(row["labels"])
-        writer.writerow([*map(_as_text, cells), *row["scores"].values()])
+        writer.writerow([*map(as_text, cells), *row["scores"].values()])
     return text.getvalue()
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> tuple[dict[str, object], str]:
     from tuner._api import report
 
-    flags = ("name", "out", "tracking_uri", "workspace")
+    flags = ("name", "out", "storage", "tracking_uri", "workspace")
     result = report(**{name: getattr(arguments, name) for name in flags})
     page, *others = result.files
     lines = [

@@ -1,5 +1,6 @@
 """`tuner status`."""
 
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from search_spaces.settings import assignments
@@ -9,6 +10,15 @@ from tuner._wording import size
 from tuner._workspace.sharing import shared_storage
 from tuner._workspace.sweep_log import all_entries
 from tuner._workspace.workspace import Workspace
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """It has the shared flags alone."""
+
+
+def run(arguments: Namespace) -> tuple[dict[str, object], str]:
+    status = status_of(Workspace.locate(arguments.workspace))
+    return status, describe_status(status)
 
 
 def status_of(workspace: Workspace) -> dict[str, Any]:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from trainables.extras import require_aws
 from tuner._doctor import cluster_risks as risks
 from tuner._doctor.checks import Check
 from tuner._doctor.cluster_yaml import ClusterYaml, Finding, leaves, read_cluster_yaml
-from tuner._doctor.ec2_request import request_mistakes
 from tuner._doctor.ray_schema import provider_mistakes, ray_refusals, with_defaults
 
 _PLACEHOLDER = re.compile(r"[^\s'\"=]*EDIT-ME[^\s'\"]*")
@@ -16,6 +16,8 @@ _PLACEHOLDER = re.compile(r"[^\s'\"=]*EDIT-ME[^\s'\"]*")
 def check_cluster_file(path: Path) -> list[Check]:
     """One check for each finding, and one for each topic that has none."""
     file = read_cluster_yaml(path)
+    if (("provider", "type"), "aws") in leaves(file.config):
+        require_aws(f"{path}, a cluster on AWS,")
     checks = [
         Check("YAML", "problem", f"line {key.start_mark.line + 1}: {key.value} is given twice.")
         for key in dict.fromkeys(file.repeated)
@@ -41,6 +43,8 @@ def check_cluster_file(path: Path) -> list[Check]:
         config[name] = file.config.get(name, [])
     kind = config["provider"]["type"]
     if kind == "aws":
+        from tuner._doctor.ec2_request import request_mistakes
+
         add("EC2 request", request_mistakes(config), "fits botocore's model of RunInstances")
         add("ports", risks.open_ports(config), "the file opens none but SSH")
         add("cost", risks.standing_costs(config), "spot workers scale to zero")

@@ -9,7 +9,8 @@ from tuner._planning.plan import SweepPlan
 from tuner._wording import counted, first_line
 
 
-def cautions_before(sweep: Sweep, plan: SweepPlan) -> list[str]:
+def cautions_before(sweep: Sweep, plan: SweepPlan, in_study: bool = False) -> list[str]:
+    """A study gives each method the settings that any of them reads, so some go unread."""
     request, search, cautions = sweep.request, sweep.planner.search, []
     trial = plan.stages[0].outcomes[0].trial
     labels = trial.material.data.supervision
@@ -31,7 +32,7 @@ def cautions_before(sweep: Sweep, plan: SweepPlan) -> list[str]:
     cautions += [
         f"{search.method.name} does not read {setting.name}, so it has no effect."
         for setting in CARDINALITY
-        if setting.name in search.standing and setting.name not in known
+        if setting.name in search.standing and setting.name not in known and not in_study
     ]
     cautions += [
         f"{name} is read under labels={kind} alone, so it has no effect."

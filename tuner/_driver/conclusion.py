@@ -1,12 +1,9 @@
-"""From a finished plan to its result and its plots."""
+"""From a finished plan to its result."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
-from pathlib import Path
 
-from trainables.files import replacing
-from trainables.fingerprints import fingerprint
 from tuner._driver.cautions import cautions_after
 from tuner._driver.scheduler import Lane
 from tuner._planning.forecast import tally
@@ -85,33 +82,3 @@ def _stage_result(stage: StagePlan) -> StageResult:
         for candidate, outcome in zip(stage.candidates, stage.outcomes, strict=True)
     )
     return StageResult(stage.name, stage.candidates[stage.ranking[0]], stage.leader.score, trials)
-
-
-def draw_plots(search: Search, plan: SweepPlan, folder: Path) -> list[Path]:
-    """A PNG for each stage of the search. One that shows the same records is not drawn again."""
-    from analysis.records import StageRecord, TrialRecord
-
-    paths = []
-    for number, stage in enumerate(plan.stages[:-1], start=1):
-        trials = tuple(
-            TrialRecord(
-                candidate,
-                tuple(map(outcome.score_at, outcome.curve)),
-                outcome.trial.fork,
-                outcome.score if outcome.finished else None,
-                outcome.pruned,
-            )
-            for candidate, outcome in zip(stage.candidates, stage.outcomes, strict=True)
-        )
-        title = f"{search.method.name} on {search.dataset} ({search.preset.name}), stage {number}"
-        record = StageRecord(title, trials, stage.ranking[0], joint=bool(stage.round_size))
-        name = "-".join([str(number), *(["optuna"] if record.joint else stage.candidates[0])])
-        paths.append(path := folder / f"stage-{name}.png")
-        drawn = folder / f".{fingerprint(repr(record))}"
-        if not (path.exists() and drawn.exists()):
-            from analysis.stage_plots import draw_stage
-
-            with replacing(path) as scratch:
-                draw_stage(record).savefig(scratch, dpi=150)
-            drawn.touch()
-    return paths

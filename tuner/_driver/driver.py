@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
+from trainables.allocator import keeping_freed_memory
 from trainables.hardware import local_hardware
 from tuner._driver.progress import Progress
 from tuner._driver.ray_session import ray_session
@@ -26,16 +27,17 @@ class Driver:
     def run(self) -> list[str]:
         """Until every lane has ended, those that are added on the way included. Gives warnings."""
         scheduler, fleet = self.scheduler, self.bench.fleet
+        if not self.bench.on_ray:
+            with keeping_freed_memory():
+                scheduler.run_here()
         # The first plan builds the caches, so bad images and weights show before Ray starts.
-        if scheduler.has_job() and self.bench.on_ray:
+        elif scheduler.has_job():
             if fleet.remote:
                 scheduler.prepare_features()
             with ray_session(local_hardware().cores, local_hardware().gpus) as scratch:
                 from tuner._driver.tune_runner import run_on_tune
 
                 run_on_tune(scheduler, scratch, fleet)
-        elif scheduler.has_job():
-            scheduler.run_here()
         return self.recorder.drain(self.progress)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from trainables.allocator import keeping_freed_memory
 from trainables.data.pictures import decode_chunks
 from trainables.data.stores import is_whole, write_array, write_jpegs
 from trainables.fingerprints import FileDigests, fingerprint
@@ -118,7 +119,8 @@ class Preparation:
         from trainables.data.features import Extractor
 
         weights = self._checked_weights(material)
-        with closing(Extractor(material.recipe, weights, self._placement.gpu)) as extractor:
+        extractor = Extractor(material.recipe, weights, self._placement.gpu)
+        with keeping_freed_memory(), closing(extractor):
             yield from map(extractor.extract, chunks)
 
     def _features_on_a_worker(

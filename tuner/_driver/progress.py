@@ -9,6 +9,7 @@ from typing import TypeVar
 from tuner._wording import duration
 
 _Chunk = TypeVar("_Chunk", bound=Sized)
+_SILENT_UP_TO = 200
 
 
 class Progress:
@@ -83,3 +84,8 @@ def open_progress(quiet: bool = False) -> Iterator[Progress]:
             yield line
     else:
         yield _PlainLines()
+
+
+def track_images(chunks: Iterable[list[str]], total: int) -> Iterator[list[str]]:
+    with open_progress(quiet=total <= _SILENT_UP_TO) as progress:
+        yield from progress.track("Checking images", chunks, 0, total) if total else ()

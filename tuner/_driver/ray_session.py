@@ -107,8 +107,18 @@ def _connection() -> Iterator[None]:
 def _init(**options: Any) -> None:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     import ray
+    from ray.job_config import JobConfig
 
-    ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
+    class SamePath(JobConfig):
+        """Ray puts the working folder first on its workers' path, where a user's `tuner.py` or
+        `timm.py` would hide the package."""
+
+        def _serialize(self) -> Any:
+            ours = {os.path.abspath(folder) for folder in sys.path}  # noqa: PTH100
+            self._py_driver_sys_path = [p for p in self._py_driver_sys_path if p in ours]
+            return super()._serialize()
+
+    ray.init(log_to_driver=False, logging_level=logging.CRITICAL, job_config=SamePath(), **options)
     # Ray's own handler exits at once, past the record's clean-up.
     if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_sigterm)

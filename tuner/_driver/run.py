@@ -5,10 +5,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from trainables.fingerprints import fingerprint
-from tuner._driver.conclusion import conclude, draw_plots, failure_of, winner_of
+from tuner._driver.conclusion import conclude, failure_of, winner_of
 from tuner._driver.driver import Driver, driving
 from tuner._driver.narration import TimeLeft, announce, standing_of
 from tuner._driver.outlook import outlook_of
+from tuner._driver.plots import draw_plots
 from tuner._driver.progress import Progress
 from tuner._driver.scheduler import Lane
 from tuner._driver.setting_up import Sweep, set_up

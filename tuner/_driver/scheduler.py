@@ -165,9 +165,9 @@ class Scheduler:
 
     def run_here(self) -> None:
         """Run every job in this process, without Ray."""
-        from trainables.training.worker import run_job
-
         while self.has_job():
+            from trainables.training.worker import run_job  # A finished trial needs no torch.
+
             job = self.take_job()
             for report in run_job(job, self.placement_of(job)):
                 self.report(job, report)

@@ -135,7 +135,8 @@ class Bench:
     def _load(self, request: Request) -> Dataset:
         name, folder = request.dataset, request.data and request.data.expanduser()
         if name in DATASETS:
-            return load_dataset(name, folder)
+            writes = self.workspace.exists or not self._dry_run
+            return load_dataset(name, folder, self.workspace.cache if writes else None)
         from trainables.data.own.storage import load_own
         from tuner._annotation.dataset import refresh_dataset
         from tuner._annotation.project import project_names

@@ -1,1 +1,1 @@
-"""From a request and the ledger to stages, winners and jobs. Nothing here writes."""
+"""From a request and the ledger to stages, winners and jobs. It writes only hashes of files."""

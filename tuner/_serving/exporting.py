@@ -22,7 +22,7 @@ from tuner._environment import switch_off_telemetry
 from tuner._request import Request
 from tuner._results import ExportResult
 from tuner._serving.mlflow_model import log_model
-from tuner._serving.selecting import ExportRequest, find_winner
+from tuner._serving.selecting import THRESHOLD_RULES, ExportRequest, find_winner
 from tuner._workspace.sharing import segments_of
 from tuner._workspace.winners import SeedWinner, Winner
 from tuner._workspace.workspace import Workspace
@@ -101,15 +101,19 @@ def _threshold_rule(request: ExportRequest, winner: Winner) -> str:
     if request.k_mean is not None and not 0 < request.k_mean < float("inf"):
         raise UserError(f"--k-mean must be above 0, not {request.k_mean:g}.")
     rule = request.thresholds or ("cardinality" if request.k_mean else None)
-    if rule not in (None, "validation", "cardinality"):
-        raise unknown_choice("--thresholds value", str(rule), ("validation", "cardinality"))
-    if rule == "validation" and request.k_mean:
+    if rule not in (None, *THRESHOLD_RULES):
+        raise unknown_choice("--thresholds value", str(rule), THRESHOLD_RULES)
+    if rule != "cardinality" and request.k_mean:
         raise UserError("--k-mean goes with --thresholds cardinality. Leave one of them out.")
+    if rule == "validation" and not winner.full_validation:
+        raise UserError(
+            "--thresholds validation needs a sweep that validated on full labels. Take observed, "
+            "or cardinality."
+        )
     if rule == "cardinality" and not (request.k_mean or winner.k_mean):
         raise UserError("--thresholds cardinality needs --k-mean: the mean labels an image.")
-    if rule == "cardinality" or (rule is None and winner.k_mean and not winner.full_validation):
-        return "cardinality"
-    return "validation" if winner.full_validation else "observed"
+    on_partial_labels = "cardinality" if winner.k_mean else "observed"
+    return rule or ("validation" if winner.full_validation else on_partial_labels)
 
 
 def _checkpoint(

@@ -1,6 +1,5 @@
 """What `predict` reads: images and folders of them, or feature tables."""
 
-import os
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from search_spaces.errors import UserError, nearest_hint
+from trainables.data.own.finding import images_under
 from trainables.data.pictures import IMAGE_SUFFIXES
 
 
@@ -27,14 +27,8 @@ def find_inputs(given: Iterable[Path], images: bool) -> list[Path]:
 
 
 def _images_under(folder: Path) -> list[Path]:
-    paths, seen = [], set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        repeated = (real := os.path.realpath(parent)) in seen
-        seen.add(real)
-        # Hidden names are thumbnails, notebook checkpoints and macOS's resource forks.
-        folders[:] = [] if repeated else sorted(name for name in folders if name[0] != ".")
-        paths += [] if repeated else [Path(parent, name) for name in files if name[0] != "."]
-    return sorted(path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES)
+    paths = (folder / name for name in images_under(str(folder.resolve())))
+    return sorted(path for path in paths if not path.name.startswith("."))  # Those are thumbnails.
 
 
 def read_rows(path: Path) -> tuple[list[str], np.ndarray]:

@@ -8,6 +8,12 @@ from search_spaces.errors import UserError, nearest_hint
 from tuner._workspace.winners import SeedWinner, Winner, all_winners
 from tuner._workspace.workspace import Workspace
 
+THRESHOLD_RULES = {
+    "validation": "the best F1 on the validation labels",
+    "cardinality": "one cut, at the mean number of labels an image",
+    "observed": "from the observed validation positives; --k-mean takes the cardinality instead",
+}
+
 
 @dataclass(frozen=True)
 class ExportRequest:

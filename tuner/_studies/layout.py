@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from search_spaces.annotation_studies import annotation_arms
+from search_spaces.cardinality_studies import Counts, cardinality_arms
 from search_spaces.errors import Unsuited, UserError, unknown_choice
 from search_spaces.settings import SHARED, assignments
 from search_spaces.studies import (
@@ -17,8 +18,6 @@ from search_spaces.studies import (
     SUMMARIES,
     TABLE_1,
     Arm,
-    Counts,
-    arms_of,
     settings_among,
 )
 from trainables.data.dataset import NO_COUNT
@@ -124,7 +123,7 @@ class _Builder:
                 if simulates:
                     arms = annotation_arms(study, preset, {*flags.settings, *flags.grid})
                 else:
-                    arms = arms_of(study, methods, counts)
+                    arms = cardinality_arms(study, methods, counts)
             except Unsuited as reason:
                 request = self._request.sweep(dataset, "cs")
                 yield Point(Arm(study, "cs"), request, preset.name, skipped=str(reason))

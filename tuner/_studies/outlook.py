@@ -79,9 +79,7 @@ def outlook_of_study(layout: Layout, bench: Bench) -> StudyOutlook:
         f"{point.request.dataset}: {caution}"
         for point, course in futures[0].items()
         if point.sweep
-        for caution in cautions_before(point.sweep, course.plan)
-        # A study gives each method the settings that any of them reads.
-        if "does not read" not in caution
+        for caution in cautions_before(point.sweep, course.plan, in_study=True)
     ]
     cautions = list(dict.fromkeys([*layout.warnings, *cautions]))
     cost = cost_of(bench, [distinct(future) for future in futures], cautions)

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -12,6 +11,7 @@ from http.client import HTTPConnection
 
 from search_spaces.errors import UserError
 from tuner._environment import switch_off_telemetry
+from tuner._ports import listen
 from tuner._tracking.store import artifact_root, database_path, database_uri, follow_move
 from tuner._workspace.locks import holding
 from tuner._workspace.workspace import Workspace
@@ -31,7 +31,8 @@ def serving(
             f"{workspace.root} has no MLflow record. Run `tuner sweep digits cs_cd` first, "
             "or name another --workspace."
         )
-    port = _free_port(port)
+    with listen(_HOST, _USUAL_PORT, port) as probe:
+        port = int(probe.getsockname()[1])
     switch_off_telemetry()
     with holding(workspace.locks, ["mlflow"]):
         follow_move(workspace)
@@ -58,15 +59,6 @@ def serving(
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGTERM)
         server.wait()
-
-
-def _free_port(wanted: int | None) -> int:
-    if wanted is not None and not 0 <= wanted <= 65535:
-        raise UserError(f"--port must be from 0 to 65535, not {wanted}.")
-    for port in (_USUAL_PORT, 0) if wanted is None else (wanted,):
-        with suppress(OSError), socket.create_server((_HOST, port)) as probe:
-            return int(probe.getsockname()[1])
-    raise UserError(f"port {wanted} is not free. Name another --port, or leave the flag out.")
 
 
 def _answers(port: int) -> bool:

@@ -72,7 +72,8 @@ class Ledger:
 
     def enter(self, manifests: Sequence[str]) -> None:
         with ThreadPoolExecutor(16) as pool:
-            contents = list(pool.map(self.folder.read_manifest, manifests))
+            each = pool.map if len(manifests) > 1 else map  # A lone one is not worth a thread.
+            contents = list(each(self.folder.read_manifest, manifests))
         with self._db:
             for name, (segments, tests) in zip(manifests, contents, strict=True):
                 self._db.executemany(

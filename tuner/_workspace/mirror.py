@@ -103,7 +103,7 @@ def _database_stamp(workspace: Workspace) -> list[int]:
 
 def _snapshot(workspace: Workspace, path: Path) -> None:
     with (
-        holding(workspace.locks, ["mlflow"]),  # Held while the database is being created.
+        holding(workspace.locks, ["mlflow"]),  # Held while a moved workspace's paths are mended.
         closing(sqlite3.connect(workspace.root / _DATABASE, timeout=600)) as live,
         closing(sqlite3.connect(path)) as copy,
     ):

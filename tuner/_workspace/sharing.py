@@ -2,6 +2,8 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from search_spaces.errors import UserError
 from trainables.files import read_json, write_json
@@ -50,6 +52,19 @@ def attach_storage(workspace: Workspace, given: str | None) -> None:
             _copy_results(segments_of(workspace).storage, storage / "segments")
             restore(workspace, storage)
             write_json(workspace.root / _MARKER, {"address": str(storage)}, VERSION)
+
+
+@contextmanager
+def in_storage(workspace: Workspace, given: str | None) -> Iterator[None]:
+    """For work that adds to the record. Commands that train keep the copy fresh themselves."""
+    attach_storage(workspace, given)
+    try:
+        yield
+    finally:
+        if storage := shared_storage(workspace):
+            from tuner._workspace.mirror import push
+
+            push(workspace, storage)
 
 
 def check_round_trip(storage: Storage) -> None:

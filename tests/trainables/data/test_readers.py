@@ -53,6 +53,36 @@ def test_coco_has_one_positive_for_each_distinct_pair(tmp_path_factory, pairs, e
     assert split.labels.any(axis=1).all()
 
 
+def test_coco_is_parsed_once_until_its_file_changes_or_the_cache_is_damaged(tmp_path, monkeypatch):
+    def read():
+        dataset = read_coco(tmp_path, tmp_path / "cache")
+        test = dataset.test
+        return dataset.classes, dataset.super_classes, test.ids, test.box_areas.tolist()
+
+    write_coco(tmp_path, [(9, 3)])
+    first = read()
+    with monkeypatch.context() as patch:
+        patch.delattr(json, "loads")
+        assert read() == first == (("b", "a"), ("x", "a"), ("9.jpg",), [[0, 18]])
+    for size in (200, 0):
+        for memo in (tmp_path / "cache").iterdir():
+            memo.write_bytes(memo.read_bytes()[:size])
+        assert read() == first
+    write_coco(tmp_path, [(10, 90)])
+    assert read()[2:] == (("10.jpg",), [[20, 0]])
+
+
+def test_cocos_test_file_may_list_the_categories_in_another_order_but_no_others(tmp_path):
+    write_coco(tmp_path, [(9, 3)])
+    path = tmp_path / "annotations/instances_val2014.json"
+    content = json.loads(path.read_text())
+    path.write_text(json.dumps({**content, "categories": CATEGORIES[::-1]}))
+    assert read_coco(tmp_path).test.labels.tolist() == [[False, True]]
+    path.write_text(json.dumps({**content, "categories": CATEGORIES[1:]}))
+    with pytest.raises(UserError, match="lists other categories"):
+        read_coco(tmp_path)
+
+
 @pytest.mark.parametrize("text", ['{"images": [', "[]", '{"images": []}', ""])
 def test_a_damaged_coco_file_is_named(tmp_path, text):
     write_coco(tmp_path, [(1, 3)])

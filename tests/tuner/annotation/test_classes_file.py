@@ -4,7 +4,7 @@ import pytest
 
 from search_spaces.errors import UserError
 from tuner._annotation.classes import Classes
-from tuner._annotation.classes_file import read_classes
+from tuner._annotation.classes_file.reading import read_classes
 
 NAMES, PARENTS = ("cat", "no", "café car"), ("animal", "animal", "vehicle")
 TABLE = "cat,animal\nno,animal\ncafé car,vehicle\n"

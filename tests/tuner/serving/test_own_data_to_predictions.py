@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -146,6 +147,29 @@ def test_unreadable_images_are_listed_or_skipped(folder, exported, tmp_path):
         tuner.predict(exported.file, tmp_path)
     frame = tuner.predict(exported.file, tmp_path, skip_bad=True)
     assert frame.image.tolist() == [str(tmp_path / "good.PNG")]
+
+
+def test_a_link_to_a_folder_above_brings_in_no_images(folder, exported, tmp_path):
+    for name in ("inner", "beside"):
+        (tmp_path / name).mkdir()
+        shutil.copy(folder / "images" / "000.png", tmp_path / name)
+    (tmp_path / "inner" / "up").symlink_to(tmp_path)
+    assert len(tuner.predict(exported.file, tmp_path / "inner")) == 1
+
+
+def test_a_rule_of_thresholds_is_followed_or_refused(folder, tmp_path):
+    train(folder, "tags", "wan", **GUESS)
+    export = partial(tuner.export, "tags", "wan", tmp_path / "m", workspace=folder / "ws")
+    assert export(thresholds="observed").threshold_rule == "observed"
+    with pytest.raises(tuner.UserError, match="validated on full labels"):
+        export(thresholds="validation")
+
+
+def test_python_exports_from_a_storage_into_a_new_workspace(folder, exported, tmp_path):
+    first, storage = shutil.copytree(folder / "ws", tmp_path / "first"), tmp_path / "storage"
+    for workspace in (first, tmp_path / "second"):
+        again = tuner.export("tags", "an", tmp_path / "m", workspace=workspace, storage=storage)
+        assert again.test_map == exported.test_map
 
 
 def test_the_winner_loads_as_an_mlflow_model(folder, exported):

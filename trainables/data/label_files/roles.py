@@ -42,7 +42,7 @@ def assign_roles(table: Table, options: ReadOptions) -> Roles:
                 "with --id-column."
             )
     free = [column for column in free if column is not ids and (column.key or any(column.values))]
-    split = next((column for column in free if _is_split(column, table.has_header)), None)
+    split = next((column for column in free if _is_split(column)), None)
     count = next((column for column in free if column.key in headings.COUNTS), None)
     free = [column for column in free if column not in (split, count)]
     if not chosen:
@@ -93,7 +93,7 @@ def _find_ids(columns: list[Column]) -> Column:
     return max(columns, key=merit)
 
 
-def _is_split(column: Column, has_header: bool) -> bool:
+def _is_split(column: Column) -> bool:
     if column.key == "split" or column.key in headings.SPLIT_FLAGS:
         return True
     if headings.tag_family(column.name):  # A train can be a class.

@@ -93,7 +93,7 @@ def read_text(path: Path, encoding: str | None, limit: int | None = None) -> str
 def read_json(path: Path, encoding: str | None) -> Any:
     text = read_text(path, encoding, limits.MAX_DOCUMENT_BYTES)
     try:
-        return json.loads(text, object_hook=_without_masks)
+        return json.loads(text, object_hook=without_masks)
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path}, line {error.lineno}: not valid JSON ({error.msg}, column {error.colno}). "
@@ -101,7 +101,7 @@ def read_json(path: Path, encoding: str | None) -> Any:
         ) from error
 
 
-def _without_masks(entry: dict[str, Any]) -> dict[str, Any]:
+def without_masks(entry: dict[str, Any]) -> dict[str, Any]:
     # Masks are most of a COCO file, and would take gigabytes as Python lists.
     if "category_id" in entry:
         entry.pop("segmentation", None)

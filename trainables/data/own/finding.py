@@ -37,7 +37,7 @@ def find_images(
         if is_there and not (prefer_folder and name.startswith("/")):
             files[row] = direct
             continue
-        index = index or NameIndex(_walk(root))
+        index = index or NameIndex(images_under(root))
         found = index.matches(name)
         if is_there and (len(found) != 1 or direct.startswith(root + os.sep)):
             files[row] = direct
@@ -51,7 +51,8 @@ def find_images(
     return files, problems
 
 
-def _walk(root: str) -> Iterator[str]:
+def images_under(root: str) -> Iterator[str]:
+    """Relative to `root`, which is resolved."""
     seen = set()
     for folder, inner, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)

@@ -74,3 +74,9 @@ class Record:
         areas = None if self.box_areas is None else self.box_areas.toarray()
         labels = self.positives().toarray()
         return Split(self.ids, pictures, labels, areas, unknown, self.counts, self.features)
+
+
+def bare_splits(record: Record) -> list[str]:
+    """Those with no positive. A sweep needs one in each."""
+    filled = set(record.parts[record.positives().sum(axis=1) > 0].tolist())
+    return [name for part, name in enumerate(SPLITS) if part not in filled]

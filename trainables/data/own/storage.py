@@ -1,8 +1,6 @@
 """The workspace's own datasets: one `NAME.npz` each, which holds all but the images."""
 
 import json
-import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
@@ -14,8 +12,9 @@ from search_spaces.errors import UserError, nearest_hint
 from trainables.data.catalogue import DATASETS
 from trainables.data.dataset import Dataset, image_problems
 from trainables.data.own.finding import find_images
-from trainables.data.own.listing import NAME, own_datasets
+from trainables.data.own.listing import NAME, own_datasets, slug_of
 from trainables.data.own.record import ARRAYS, SPARSE_ARRAYS, Record
+from trainables.data.own.whereabouts import fullest, places_of
 from trainables.files import check_version, replacing
 
 VERSION = 1
@@ -40,13 +39,7 @@ class Stored:
                 )
             return None, []
         if images is None:
-            sample = ids[:: len(ids) // 100 + 1]
-            found = {
-                folder: sum((folder / name).is_file() for name in sample)
-                for folder in self.image_folders
-            }
-            folder = max(found, key=found.__getitem__)
-            folder = folder if found[folder] else self.image_folders[-1]
+            folder = fullest(self.image_folders, ids)
             return folder, [folder / name for name in ids]
         if not images.is_dir():
             raise UserError(f"--data {images} is not a folder. Give the folder of the images.")
@@ -70,21 +63,16 @@ def check_name(name: str) -> None:
     if name.lower() in DATASETS:
         raise UserError(f"{name} is a built-in dataset. Choose another name: my-{name.lower()}.")
     if not NAME.fullmatch(name):
-        slug = "-".join(re.findall("[a-z0-9]+", name.lower()))[:64] or "photos"
         raise UserError(
             f"{name!r} cannot name a dataset. Use up to 64 lower-case letters, digits, - and _, "
-            f"such as {slug}. The order is: tuner data add NAME PATH."
+            f"such as {slug_of(name)}. The order is: tuner data add NAME PATH."
         )
 
 
 def write_own(
     folder: Path, name: str, record: Record, fingerprint: str, images: Path | None
 ) -> None:
-    places = []
-    if images is not None:
-        places = [os.path.relpath(images, folder.resolve())]
-        # Nothing in a workspace holds its own path.
-        places += [] if images.is_relative_to(folder.resolve().parent) else [str(images)]
+    places = places_of(images, folder.resolve(), folder.resolve().parent) if images else []
     header = {"version": VERSION, "fingerprint": fingerprint, "image_folders": places}
     header |= {key: getattr(record, key) for key in ("format", "classes", "super_classes", "ids")}
     arrays = {key: getattr(record, key) for key in ARRAYS if getattr(record, key) is not None}

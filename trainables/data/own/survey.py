@@ -53,11 +53,7 @@ def survey_built_in(dataset: Dataset, folder: Path | None, track: Track) -> Surv
     marks = csr_array(vstack([_marks(split) for split in splits]))
     parts = np.repeat(np.arange(len(SPLITS), dtype=np.int8), [len(split) for split in splits])
     record = Record("built in", dataset.classes, ids, marks, parts, np.ones(len(ids), bool))
-    inputs = [
-        picture
-        for split in splits
-        for picture in (split.pictures if split.features is None else split.features)
-    ]
+    inputs = [picture for split in splits for picture in split.pictures]
     digests, problems = inspect(dict(enumerate(inputs)), track)
     if problems:
         identity = labels_fingerprint(record)

@@ -9,7 +9,7 @@ from trainables.data.label_files.reading import read_label_file
 from trainables.data.own.findings import size_problem
 from trainables.data.own.intake import survey_file
 from trainables.data.own.listing import own_datasets
-from trainables.data.own.record import SPLITS, TRAIN, Record
+from trainables.data.own.record import TRAIN, Record, bare_splits
 from trainables.data.own.storage import check_name, read_own, write_own
 from trainables.data.own.survey import Survey
 from trainables.files import replacing
@@ -17,8 +17,8 @@ from trainables.fingerprints import fingerprint
 from tuner._annotation.project import project_names
 from tuner._cli.data import flags
 from tuner._cli.data.summary import summarise
-from tuner._cli.data.terminal import printable, track_images
-from tuner._wording import typed
+from tuner._driver.progress import track_images
+from tuner._wording import printable, typed
 from tuner._workspace.workspace import Workspace
 
 _BAD_SHOWN = 20
@@ -73,13 +73,11 @@ def _whole_list(survey: Survey, workspace: Workspace, name: str) -> str:
 
 
 def _check_trainable(path: Path, record: Record) -> None:
-    has_positive = record.positives().sum(axis=1) > 0
-    for part, split in enumerate(SPLITS):
-        if not has_positive[record.parts == part].any():
-            raise UserError(
-                f"{path} leaves {split} without a labelled image. Train, val and test need at "
-                "least one each, and identical images count once. Label more images."
-            )
+    if bare := bare_splits(record):
+        raise UserError(
+            f"{path} leaves {bare[0]} without a labelled image. Train, val and test need at "
+            "least one each, and identical images count once. Label more images."
+        )
 
 
 def _outcome(workspace: Workspace, name: str, survey: Survey, replace: bool) -> str:

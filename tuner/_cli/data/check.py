@@ -6,7 +6,8 @@ from pathlib import Path
 
 from search_spaces.errors import UserError, nearest_hint
 from tuner._cli.data import flags
-from tuner._cli.data.terminal import printable_errors, track_images
+from tuner._cli.data.terminal import printable_errors
+from tuner._driver.progress import track_images
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,0 +1,1 @@
+"""Reading `--classes`: a list, a table, or a YAML or JSON document."""
