@@ -1,0 +1,89 @@
+"""What earlier releases stored, which every later one must open whole."""
+
+import csv
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import mlflow
+import pytest
+
+from tuner._cli.main import main
+
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+assert FORMATS
+
+
+@pytest.fixture(params=FORMATS, ids=lambda path: path.name)
+def expected(request, tmp_path, monkeypatch):
+    with tarfile.open(request.param / "workspace.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    shutil.copy(request.param / "model.safetensors", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TUNER_WORKSPACE", "tuner-workspace")
+    return json.loads((request.param / "expected.json").read_text())
+
+
+@pytest.fixture
+def tuner(capsys):
+    def run(command):
+        status = main([*command.split(), "--json"])
+        out, err = capsys.readouterr()
+        assert status == 0, err
+        return json.loads(out)
+
+    return run
+
+
+def assert_holds(found, stored):
+    """New keys are welcome, and another CPU rounds differently."""
+    if isinstance(stored, dict):
+        for key in stored.keys() - {"plots", "files", "warnings", "next"}:
+            assert_holds(found[key], stored[key])
+    elif isinstance(stored, list):
+        for pair in zip(found, stored, strict=True):
+            assert_holds(*pair)
+    else:
+        assert found == pytest.approx(stored, abs=1e-4)
+
+
+def test_its_commands_give_their_results_and_train_nothing(expected, tuner):
+    for command, stored in expected["training"].items():
+        found = tuner(command)
+        assert found["epochs"] == {**stored.pop("epochs"), "trained": 0}
+        stored.pop("trials", None)
+        assert_holds(found, stored)
+
+
+def test_its_dataset_answers_and_model_read_as_they_did(expected, tuner):
+    for command, stored in expected["reading"].items():
+        assert_holds(tuner(command), stored)
+
+
+def test_its_record_gives_the_same_tables(expected, tuner):
+    tuner("report --out report")
+    assert expected["tables"]
+    for name, text in expected["tables"].items():
+        found = Path("report/tables", name).read_text()
+        assert_holds(*(list(csv.DictReader(each.splitlines())) for each in (found, text)))
+
+
+def test_its_checkpoint_exports_the_same_model_and_trains_on(expected, tuner):
+    tuner("export mosaics em --out model.safetensors")
+    (predict,) = (command for command in expected["reading"] if command.startswith("predict"))
+    assert_holds(tuner(predict), expected["reading"][predict])
+    (train,) = (command for command in expected["training"] if "mosaics em" in command)
+    longer = tuner(train.replace("epochs=3", "epochs=4"))["epochs"]
+    assert (longer["trained"], longer["replayed"]) == (
+        1,
+        3 - expected["training"][train]["best_epoch"],
+    )
+
+
+def test_its_mlflow_model_predicts(expected):
+    (logged,) = Path("tuner-workspace/mlflow").rglob("MLmodel")
+    found = mlflow.pyfunc.load_model(str(logged.parent)).predict(["images/00.png"])
+    (stored,) = (each for each in expected["reading"].values() if "predictions" in each)
+    scores = stored["predictions"][0]["scores"]
+    assert_holds({name: found[f"score_{name}"][0] for name in scores}, scores)
