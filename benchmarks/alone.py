@@ -1,7 +1,7 @@
-"""What needs no peer: python -m benchmarks.alone [commands|loop|map|full-size] …
+"""What needs no peer: python -m benchmarks.alone [commands|studies|loop|map|full-size] …
 
 full-size needs --labels, a .npz whose `train` is COCO's 82,081 × 80 labels.
-Other flags go to its sweep.
+Other flags go to the sweep of commands, studies or full-size.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,23 +38,34 @@ def tuner(*words: object) -> str:
     ).stdout
 
 
+def subject(given: argparse.Namespace, folder: Path) -> tuple[str, list[object]]:
+    """The dataset, and the flags that name its data, recipe and workspace."""
+    coco = ["--data", given.data, "--preset", "probe"] if given.data else []
+    return "coco" if coco else "digits", [
+        *coco,
+        *given.flags,
+        "--workspace",
+        given.workspace or folder,
+    ]
+
+
 def commands(given: argparse.Namespace, folder: Path) -> None:
-    where = "--workspace", given.workspace or folder
-    data = (
-        ("coco", "cs_cd", "--data", given.data, "--preset", "probe")
-        if given.data
-        else ("digits", "cs")
-    )
-    sweep = "sweep", *data, "--set", "warmup_epochs=6"
-    sweep = sweep if given.data else sweep[:-2]
-    tuner(*sweep, *where)
-    for name, words in {
-        "a finished sweep": sweep,
-        "--help": ["--help"],
-        "status": ["status"],
-        "list": ["list"],
-    }.items():
-        print(f"{name}: {median_seconds(lambda words=words: tuner(*words, *where)):.2f} s")
+    dataset, flags = subject(given, folder)
+    tuner(*(sweep := ["sweep", dataset, "cs_cd", *flags]))
+    print(f"a finished sweep: {median_seconds(lambda: tuner(*sweep)):.2f} s")
+    for word in ("--help", "status", "list"):
+        print(f"{word}: {median_seconds(partial(tuner, word, *flags[-2:])):.2f} s")
+
+
+def studies(given: argparse.Namespace, folder: Path) -> None:
+    dataset, flags = subject(given, folder)
+    for words in (
+        ("sweep", dataset, "cs_cd"),
+        *(("study", s, dataset) for s in ("comparison", "k_max")),
+    ):
+        started = time.perf_counter()
+        epochs = json.loads(tuner(*words, *flags, "--json"))["epochs"]
+        print(*words, epochs, f"in {time.perf_counter() - started:.0f} s", flush=True)
 
 
 def loop(given: argparse.Namespace, folder: Path) -> None:
@@ -100,8 +112,10 @@ def bare(given: argparse.Namespace, folder: Path) -> None:
     import torch
     import torchvision
 
+    from trainables.allocator import keep_freed_memory
     from trainables.hardware import local_hardware
 
+    keep_freed_memory()
     torch.set_num_threads(1)
     model = torchvision.models.resnet18(num_classes=20).to(memory_format=torch.channels_last)
     optimiser = torch.optim.Adam(model.parameters(), fused=True)
@@ -189,6 +203,7 @@ def watched(*words: object) -> tuple[float, int]:
 if __name__ == "__main__":
     parts = {
         "commands": commands,
+        "studies": studies,
         "loop": loop,
         "bare": bare,
         "map": mean_ap,
@@ -197,9 +212,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument(
-        "--data", help="VOC for loop; COCO for commands, which otherwise takes digits"
+        "--data", help="VOC for loop; COCO for commands and studies, which otherwise take digits"
     )
-    parser.add_argument("--workspace", help="for commands: one that may hold the sweep already")
+    parser.add_argument("--workspace", help="for commands and studies: one to keep")
     parser.add_argument("--labels", type=Path)
     given, flags = parser.parse_known_args()
     given.flags = flags

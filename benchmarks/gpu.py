@@ -15,6 +15,7 @@ import numpy as np
 import torch
 import torchvision
 
+from trainables.allocator import keep_freed_memory
 from trainables.hardware import local_hardware
 from trainables.methods.assume_negative import AssumeNegative
 from trainables.supervision import Supervision
@@ -24,7 +25,14 @@ from trainables.training.loop import Pack
 
 BATCH, CLASSES = 16, 80
 # Each adds one thing to the last.
-PLAIN = ("plain fp32", "+ channels-last", "+ fused Adam", "+ bf16", "+ torch.compile")
+PLAIN = (
+    "plain fp32",
+    "+ channels-last",
+    "+ fused Adam",
+    "+ kept memory",
+    "+ bf16",
+    "+ torch.compile",
+)
 
 
 def plain_epoch(name: str, given: argparse.Namespace, device: torch.device) -> Callable[[], object]:
@@ -35,7 +43,7 @@ def plain_epoch(name: str, given: argparse.Namespace, device: torch.device) -> C
         device, memory_format=layout
     )
     optimiser = torch.optim.Adam(model.parameters(), 1e-5, fused=level >= 2 or None)
-    forward = torch.compile(model) if level >= 4 else model
+    forward = torch.compile(model) if level >= 5 else model
     images = torch.randn(BATCH, 3, given.resolution, given.resolution).to(
         device, memory_format=layout
     )
@@ -45,7 +53,9 @@ def plain_epoch(name: str, given: argparse.Namespace, device: torch.device) -> C
         for _ in range(given.steps):
             optimiser.zero_grad()
             with torch.autocast(
-                device.type, torch.bfloat16, enabled=level >= 3 and has_bf16(device)
+                device.type,
+                torch.bfloat16,
+                enabled=level >= 4 and local_hardware().has_bf16(device.type),
             ):
                 logits = forward(images)
             loss = torch.nn.functional.binary_cross_entropy_with_logits(logits.float(), labels)
@@ -59,7 +69,7 @@ def plain_epoch(name: str, given: argparse.Namespace, device: torch.device) -> C
 def our_epoch(given: argparse.Namespace, device: torch.device) -> Callable[[], object]:
     """From the memory-mapped cache, with the copy to the device, flips and normalisation."""
     inputs = Inputs({"train": given.folder / "train.npy"}, given.folder / "labels.npz", None)
-    precision = "bf16" if has_bf16(device) else "fp32"
+    precision = "bf16" if local_hardware().has_bf16(device.type) else "fp32"
     recipe = Recipe(
         "", given.backbone, "random", "raw", given.resolution, precision, 1e-5, BATCH, 0
     )
@@ -67,13 +77,11 @@ def our_epoch(given: argparse.Namespace, device: torch.device) -> Callable[[], o
     return lambda: pack.train_epoch(1)
 
 
-def has_bf16(device: torch.device) -> bool:
-    return local_hardware().gpu_bf16 if device.type == "cuda" else local_hardware().cpu_bf16
-
-
 def measure(name: str, given: argparse.Namespace, together, results) -> None:
     device = choose_device(gpu=True)
     torch.set_num_threads(1)
+    if name not in PLAIN[:3]:
+        keep_freed_memory()
     epoch = plain_epoch(name, given, device) if name in PLAIN else our_epoch(given, device)
     epoch()
     if device.type == "cuda":
@@ -109,7 +117,7 @@ if __name__ == "__main__":
     print(torch.cuda.get_device_name() if gpu else "No GPU: this runs on one core for each trial.")
     print(f"{'Loop':18}{'Trials':>7}{'Images a second':>17}{'Peak GB each':>14}")
     skipped = set() if given.compile else {"+ torch.compile"}
-    skipped |= set() if has_bf16(choose_device(gpu)) else {"+ bf16"}
+    skipped |= set() if local_hardware().has_bf16(choose_device(gpu).type) else {"+ bf16"}
     sharing = [n for n in (1, 2, 4) if gpu or n <= local_hardware().cores]
     with tempfile.TemporaryDirectory() as scratch:
         given.folder = Path(scratch)

@@ -16,6 +16,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from search_spaces.cardinality import two_phase_space
+from trainables.fingerprints import fingerprint
 
 WARMUP_EPOCHS = 6
 WORK = {
@@ -44,10 +45,12 @@ SIDES = {
 }
 
 
-def request_of(work: str, data: Path | None, side: str) -> dict:
-    fork = {} if side == "chosen" else {"warmup_epochs": WARMUP_EPOCHS}
-    settings = {**WORK[work].get("settings", {}), **fork}
-    return {**WORK[work], "method": "cs_cd", "data": data, "settings": settings}
+def request_of(given: argparse.Namespace) -> dict:
+    work = WORK[given.work]
+    fork = {} if given.only == "chosen" else {"warmup_epochs": WARMUP_EPOCHS}
+    size = {"resolution": given.resolution} if given.resolution else {}
+    settings = {**work.get("settings", {}), **fork, **size}
+    return {**work, "method": "cs_cd", "data": given.data, "settings": settings}
 
 
 def task_of(request: dict, workspace: Path, autocast: bool):
@@ -117,29 +120,16 @@ def run_side(side: str, request: dict, folder: Path) -> dict:
         )
 
 
-def timed(given: argparse.Namespace, side: str, root: Path) -> dict:
+def timed(side: str, root: Path) -> dict:
     """In a process of its own, imports and all. A side that FOLDER holds is not run again."""
     folder, saved = root / side, root / f"{side}.json"
     if not saved.exists():
         shutil.rmtree(folder, ignore_errors=True)
         if (root / "features").exists():
             shutil.copytree(root / "features" / "cache", folder / "cache")
-        command = [
-            sys.executable,
-            "-m",
-            "benchmarks.speed",
-            given.work,
-            "--only",
-            side,
-            "--keep",
-            root,
-        ]
+        command = [sys.executable, "-m", "benchmarks.speed", *sys.argv[1:]]
         started = time.perf_counter()
-        subprocess.run(
-            [*command, *(["--data", given.data] if given.data else [])],
-            check=True,
-            stdout=sys.stderr,
-        )
+        subprocess.run([*command, "--only", side, "--keep", root], check=True, stdout=sys.stderr)
         seconds = time.perf_counter() - started
         saved.write_text(
             json.dumps({"seconds": seconds, **json.loads((folder / "result.json").read_text())})
@@ -153,25 +143,27 @@ def main() -> None:
     )
     parser.add_argument("work", choices=WORK)
     parser.add_argument("--data", type=Path, metavar="DIR")
+    parser.add_argument("--resolution", type=int, help="for every side, in place of the preset's")
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="keep results, so that it resumes"
     )
     parser.add_argument("--only", help=argparse.SUPPRESS)
     given = parser.parse_args()
-    request = request_of(given.work, given.data, given.only)
+    request = request_of(given)
     with ExitStack() as stack:
         root = (given.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))).resolve()
         if given.only:
             result = run_side(given.only, request, root / given.only)
             (root / given.only / "result.json").write_text(json.dumps(result))
             return
+        root /= f"{given.work}-{fingerprint(str(request))[:8]}"  # Other work is never resumed.
         root.mkdir(parents=True, exist_ok=True)
         if request["preset"] != "tiny":  # No side is timed for the download or for the features.
             task_of(
                 request, root / ("features" if request["preset"] == "probe" else "weights"), False
             )
-        results = {side: timed(given, side, root) for side in given.sides}
+        results = {side: timed(side, root) for side in given.sides}
     print(f"{'Side':38}{'Seconds':>8}{'Speed-up':>10}{'Epochs':>8}  Test mAP")
     for side, result in results.items():
         ratio = (

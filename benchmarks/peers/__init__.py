@@ -1,1 +1,3 @@
 """The searches that a user would write without tuner, on our model, data, losses and grids."""
+
+SEEDS = 3

@@ -8,7 +8,7 @@ from pathlib import Path
 import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from benchmarks.peers.on_tune import SEEDS
+from benchmarks.peers import SEEDS
 from search_spaces.distributions import distributions_of
 from search_spaces.stages import Grids, Stage
 

@@ -6,9 +6,8 @@ from pathlib import Path
 from ray import tune
 from ray.air.integrations.mlflow import MLflowLoggerCallback
 
+from benchmarks.peers import SEEDS
 from search_spaces.stages import Grids, mid_grid
-
-SEEDS = 3
 
 
 def train(config, task):
