@@ -28,7 +28,9 @@ class Split:
     counts: np.ndarray | None = None
     """int `[N]`: how many classes the user says each image holds, or NO_COUNT."""
     features: np.ndarray | None = None
-    """float32 `[N, D]`, in place of pictures."""
+    """float32 `[N, D]`, in place of pictures, or a longer table that other splits share."""
+    feature_rows: np.ndarray | None = None
+    """`[N]`: where this split stands in such a table."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -37,13 +39,21 @@ class Split:
     def is_partial(self) -> bool:
         return self.unknown is not None and bool(self.unknown.any())
 
+    def own_features(self) -> np.ndarray:
+        """`[N, D]`. It may be a copy, too large to keep."""
+        assert self.features is not None
+        return self.features if self.feature_rows is None else self.features[self.feature_rows]
+
     def take(self, rows: np.ndarray) -> Self:
-        optional = self.box_areas, self.unknown, self.counts, self.features
+        box_areas, unknown, counts = (
+            None if array is None else array[rows]
+            for array in (self.box_areas, self.unknown, self.counts)
+        )
         return type(self)(
             tuple(self.ids[row] for row in rows),
             tuple(self.pictures[row] for row in rows) if self.pictures else (),
-            self.labels[rows],
-            *(None if array is None else array[rows] for array in optional),
+            *(self.labels[rows], box_areas, unknown, counts, self.features),
+            rows if self.feature_rows is None else self.feature_rows[rows],
         )
 
     def known_counts(self) -> np.ndarray:

@@ -24,7 +24,7 @@ def split_dataset(dataset: Dataset, subsample: float = 1) -> dict[str, Split]:
 def input_fingerprint(split: Split, digests: FileDigests) -> str:
     """Of the images' content, or of the feature rows."""
     if split.features is not None:
-        return fingerprint(split.features)
+        return fingerprint(split.own_features())
     files = [picture for picture in split.pictures if isinstance(picture, Path)]
     return fingerprint(digests.of(files) if files else split.pictures)
 

@@ -121,7 +121,12 @@ class Pack:
 
     def logits(self, split: str) -> np.ndarray:
         """`[T, N, C]`."""
-        return torch.cat([logits.cpu() for logits, _ in self._predict(split)], dim=1).numpy()
+        # Filled in place: a pack's logits on full COCO are the largest thing that a worker holds.
+        whole, done = torch.empty(self.size, len(self._stores[split]), self._labels.shape[1]), 0
+        for logits, rows in self._predict(split):
+            whole[:, done : done + len(rows)] = logits
+            done += len(rows)
+        return whole.numpy()
 
     def train_predictions(self, epoch: int) -> Iterator[tuple[Tensor, Batch]]:
         for logits, rows in self._predict("train"):

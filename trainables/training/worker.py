@@ -118,6 +118,7 @@ def _train(job: TrainJob, folder: SegmentFolder, device: torch.device) -> Iterat
                 save_checkpoint(folder, key, member_state(pack, index))
             curve.append(Segment(key, parent, epoch, seconds, **scores, family=family))
             (replayed if step < member.recorded else new).append(curve[-1])
+        del logits  # Or the next epoch's would stand beside them.
         manifest = folder.write_manifest(segments=new) if new else None
         curves = {index: curve for index, curve in curves.items() if not curve[-1].diverged}
         saved = {curve[-1].key for curve in curves.values()}

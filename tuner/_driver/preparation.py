@@ -101,8 +101,9 @@ class Preparation:
             chunks = decode_chunks(pictures, recipe.resolution, local_hardware().cores, start)
             return self._progress.track(label, chunks, start, len(pictures))
 
-        if (rows := material.data.splits[split].features) is not None:
+        if material.data.table is not None:
             mean, std = material.data.feature_scale
+            rows = material.data.splits[split].own_features()
             write_array(path, shape, np.float32, lambda start: [(rows[start:] - mean) / std])
         elif recipe.source == "jpeg":
             write_jpegs(path, pixels(0))

@@ -42,6 +42,7 @@ class Data:
 
     @property
     def table(self) -> np.ndarray | None:
+        """Its rows may be more than the train split's."""
         return self.splits["train"].features
 
     @cached_property
@@ -51,8 +52,8 @@ class Data:
     @cached_property
     def feature_scale(self) -> tuple[np.ndarray, np.ndarray]:
         """A table's columns come in any units, so they are standardised by the train rows."""
-        assert self.table is not None
-        mean, std = self.table.mean(axis=0, dtype=float), self.table.std(axis=0, dtype=float)
+        rows = self.splits["train"].own_features()
+        mean, std = rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float)
         return mean.astype(np.float32), np.where(std > 0, std, 1).astype(np.float32)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -37,6 +38,8 @@ def on_result(monkeypatch):
 def test_two_workers_share_the_gpu_for_the_whole_sweep(ray, workspace, on_result):
     workers, free = set(), []
     on_result(lambda result: workers.add(result["pid"]))
+    # On a busy machine, one worker could finish so short a sweep before the other has started.
+    on_result(lambda result: time.sleep(len(workers) < 2))
     on_result(lambda result: free.append(ray.available_resources().get("GPU", 0)))
     result = tuner.sweep(
         "digits", "cs_cd", settings=QUICK, grid=SHORT_GRID, gpus_per_trial=0.25, workspace=workspace
