@@ -89,7 +89,8 @@ def assemble(subject: Subject, archive: Archive) -> tuple[Section, list[Finding]
 
     findings = list(dict.fromkeys(findings))
     blocks = [
-        f"The audit below has {len(findings)} findings. Read it before you quote a number.",
+        f"The audit below has {len(findings)} finding{'s' * (len(findings) != 1)}. "
+        "Read it before you quote a number.",
         *sections,
         audit_section(findings),
         _sweeps(names, subject.named, archive),
