@@ -11,7 +11,7 @@ from tuner._results import LabellingTime
 _ASSUMED_FOR_ALL_LABELS = 30.0
 
 
-def prices_of(
+def known_prices(
     given: Mapping[str, object], measured: Mapping[str, tuple[float, int]]
 ) -> dict[str, LabellingTime]:
     known = {
@@ -24,6 +24,13 @@ def prices_of(
             raise unknown_choice("--seconds mode", mode, MODES)
         setting = Setting(f"--seconds {mode}", float, at_least=0.01, at_most=86_400)
         known[mode] = LabellingTime(float(setting.parse(text)), "given")
+    return known
+
+
+def prices_of(
+    given: Mapping[str, object], measured: Mapping[str, tuple[float, int]]
+) -> dict[str, LabellingTime]:
+    known = known_prices(given, measured)
     anchors = [mode for mode in known if mode != "count"] or list(known)
     if "ipa" in known:
         anchors = ["ipa"]

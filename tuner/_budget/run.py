@@ -10,7 +10,7 @@ from analysis.budget import Curve, Purchase, advise
 from trainables.files import write_json
 from tuner._annotation.timing import measured_seconds
 from tuner._budget.layout import Simulation, lay_out_budget
-from tuner._budget.prices import prices_of
+from tuner._budget.prices import known_prices, prices_of
 from tuner._budget.request import BudgetRequest
 from tuner._driver.driver import Driver, driving
 from tuner._driver.narration import TimeLeft
@@ -36,7 +36,7 @@ def run_budget(request: BudgetRequest, progress: Progress) -> PlanResult:
             simulator = _Simulator(simulations, driver)
             warnings += driver.run()
     curves = simulator.curves(request.hours)
-    known = {*request.seconds, *(mode for mode, (mean, _) in measured.items() if mean > 0)}
+    known = known_prices(request.seconds, measured)
     if guessed := [mode for mode in prices if mode not in known]:
         warnings.append(
             f"the time for {', '.join(guessed)} is not measured, and the advice rests on it. "

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
-from trainables.allocator import keeping_freed_memory
 from trainables.hardware import local_hardware
 from tuner._driver.progress import Progress
 from tuner._driver.ray_session import ray_session
@@ -28,8 +27,7 @@ class Driver:
         """Until every lane has ended, those that are added on the way included. Gives warnings."""
         scheduler, fleet = self.scheduler, self.bench.fleet
         if not self.bench.on_ray:
-            with keeping_freed_memory():
-                scheduler.run_here()
+            scheduler.run_here()
         # The first plan builds the caches, so bad images and weights show before Ray starts.
         elif scheduler.has_job():
             if fleet.remote:

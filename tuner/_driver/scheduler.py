@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Set
 from dataclasses import dataclass, replace
 
+from trainables.allocator import keeping_freed_memory
 from trainables.training.jobs import Job, MeasureJob, Placement, Report, TrainJob
 from tuner._driver.packing import Packing
 from tuner._driver.preparation import Preparation
@@ -169,8 +170,9 @@ class Scheduler:
             from trainables.training.worker import run_job  # A finished trial needs no torch.
 
             job = self.take_job()
-            for report in run_job(job, self.placement_of(job)):
-                self.report(job, report)
+            with keeping_freed_memory():
+                for report in run_job(job, self.placement_of(job)):
+                    self.report(job, report)
             self.finish(job)
 
     def _setback(self, job: Job, report: Report) -> None:
