@@ -1,9 +1,14 @@
+import importlib
+import pickle
+import sys
 from pathlib import Path
 
 import pytest
+from ray import cloudpickle
 
 from tests.support import QUICK, TINY_PROBE, flags, result_of, start_tuner, train_here, trial_of
 from tuner import UserError
+from tuner._planning.search import find_method
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = (ROOT / "examples" / "focal.py").read_text()
@@ -24,8 +29,8 @@ def test_the_manual_shows_the_example_as_it_is():
     assert EXAMPLE in (ROOT / "docs" / "methods-of-your-own.md").read_text()
 
 
-def test_the_example_reaches_ray_workers(edited, workspace, tmp_path):
-    (path,) = edited()["plugins"]
+def test_it_reaches_ray_workers_with_its_helpers(with_helpers, workspace, tmp_path):
+    (path,) = with_helpers["plugins"]
     command = "sweep", "digits", "focal", "--plugin", Path(path).name, "--preset", "probe"
     options = *flags(TINY_PROBE, {}), "--seeds", 1, "--workspace", workspace, "--json"
     result = result_of(start_tuner(*command, *options, cwd=tmp_path))
@@ -89,3 +94,41 @@ def test_an_installed_module_is_found_by_name_and_by_entry_point(tmp_path, works
 def test_a_mistake_is_named_before_training(edited, workspace, old, new, message):
     with pytest.raises(UserError, match=message):
         trial_of(workspace, "focal", **edited(old, new))
+
+
+@pytest.fixture
+def with_helpers(edited, tmp_path):
+    (tmp_path / "lab_maths.py").write_text(
+        "from lab_constants import TOP\n\ndef doubt(z):\n    return TOP - z.detach().sigmoid()\n"
+    )
+    (tmp_path / "lab_constants.py").write_text("TOP = 1\n")
+    plugin = edited("(1 - logits.detach().sigmoid())", "lab_maths.doubt(logits)")
+    path = Path(plugin["plugins"][0])
+    path.write_text(path.read_text().replace("import torch", "import random, lab_maths, torch"))
+    return plugin
+
+
+def test_an_edit_to_a_helper_beside_it_changes_the_key(with_helpers, workspace, tmp_path):
+    def key(constants):
+        (tmp_path / "lab_constants.py").write_text(constants)
+        return trial_of(workspace, "focal", **with_helpers).keys[0]
+
+    (tmp_path / "random.py").write_text("raise SystemExit('this hid the standard library')\n")
+    assert key("TOP = 1") == key("TOP = 1  # A remark.") != key("TOP = 2")
+    with pytest.raises(UserError, match=r"lab_constants.py, line 2: NameError"):
+        key("\nTOP = one")
+
+
+def test_a_helper_that_the_caller_imported_too_is_still_sent(
+    with_helpers, workspace, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+        own = importlib.import_module("lab_maths")
+        try:
+            loss = find_method("focal", with_helpers["plugins"]).loss
+            sent = cloudpickle.dumps(loss)
+            assert sys.modules["lab_maths"] is own
+        finally:
+            del sys.modules["lab_maths"], sys.modules["lab_constants"]
+    assert pickle.loads(sent).compute.__globals__["lab_maths"].TOP == 1

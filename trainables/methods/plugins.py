@@ -4,16 +4,15 @@ import ast
 import importlib.util
 import inspect
 import sys
-import traceback
 from collections.abc import Iterable
 from dataclasses import replace
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 from search_spaces.errors import UserError, nearest_hint
 from trainables.fingerprints import fingerprint
 from trainables.methods.catalogue import METHODS
 from trainables.methods.interface import Loss, Method
+from trainables.methods.plugin_files import run_plugin
 
 ENTRY_POINTS = "tuner.methods"
 
@@ -55,43 +54,20 @@ def locate_plugin(name: str) -> Path:
     raise UserError(f"--plugin {name} is neither a file nor an installed module.{hint}")
 
 
-def describe_failure(error: Exception, path: Path) -> str:
-    """The error, at the last line of `path` that it passed through."""
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-    if isinstance(error, SyntaxError):
-        lines.append(error.lineno)
-    place = f"{path}, line {lines[-1]}" if lines else str(path)
-    kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
-    return f"{place}: {kind}{error}"
-
-
 def _methods_in(path: Path) -> list[Method]:
-    name = f"_tuner_plugin_{fingerprint(str(path))}"
-    module = type(sys)(name)
-    module.__file__ = str(path)
-    # Dataclasses look their module up. Once it is gone again, Ray sends its classes by value, so
-    # a worker needs no copy of the file.
-    sys.modules[name] = module
-    try:
-        source = SourceFileLoader(name, str(path)).get_source(name) or ""
-        exec(compile(source, path, "exec"), vars(module))
-    except Exception as error:
-        raise UserError(f"cannot load the plug-in {describe_failure(error, path)}") from error
-    finally:
-        del sys.modules[name]
+    module, sources = run_plugin(path)
     found = [value for value in vars(module).values() if isinstance(value, Method)]
     if not found:
         raise UserError(
             f"the plug-in {path} declares no method. "
             'Add a line like: MINE = tuner.plugin.method("mine", MyLoss)'
         )
-    return [replace(each, loss=_versioned(each, source, path)) for each in found]
+    return [replace(each, loss=_versioned(each, sources, path)) for each in found]
 
 
-def _versioned(method: Method, source: str, path: Path) -> type[Loss]:
+def _versioned(method: Method, files: list[str], path: Path) -> type[Loss]:
     """The loss, named by its code: an edit retrains, but comments and layout do not count."""
-    sources = [source]
+    sources = list(files)
     for base in method.loss.__mro__:
         own = base.__module__ in sys.modules and issubclass(base, Loss)
         if own and not base.__module__.startswith("trainables."):

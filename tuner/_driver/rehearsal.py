@@ -4,7 +4,7 @@ import torch
 
 from search_spaces.errors import UserError
 from trainables.methods.interface import Batch, Context
-from trainables.methods.plugins import describe_failure
+from trainables.methods.plugin_files import describe_failure
 from tuner._planning.trials import Trial
 
 _TRIALS, _IMAGES = 2, 3
