@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from trainables.files import check_writable
 from tuner._budget.request import BudgetRequest
-from tuner._driver.progress import Progress, open_progress
+from tuner._driver.progress import SILENT, Progress, open_progress
 from tuner._request import Request, placement_of
 from tuner._results import (
     ExportResult,
@@ -234,7 +234,7 @@ def predict(
     from tuner._serving.predicting import predict_files
 
     paths = [Path(str(each)) for each in _as_tuple(inputs)]
-    return predict_files(Path(model), paths, skip_bad, Progress()).to_frame()
+    return predict_files(Path(model), paths, skip_bad, SILENT).to_frame()
 
 
 def load_mlflow_model(file: str) -> object:

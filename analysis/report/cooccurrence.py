@@ -12,7 +12,7 @@ from analysis.document import Block, Cell, Plot, Table, slug
 from analysis.pictures import draw_gallery, draw_matrix
 from analysis.records import Archive, Scores, SweepRecord
 from analysis.report.cells import NOTHING, mean_cell, runs_of
-from analysis.report.outputs import scores_of
+from analysis.report.outputs import probabilities, scores_of
 from analysis.report.panels import Panel
 
 _RIVALS = (("lpa_an", "ipa_asl"), ("lpa_pl", "ipa_pl"))
@@ -44,8 +44,7 @@ def cooccurrence_blocks(panel: Panel, archive: Archive) -> Iterator[Block]:
 
 
 def _predicted(scores: Scores) -> np.ndarray:
-    outputs = (1 + np.tanh(scores["test_logits"].astype(float) / 2)) / 2
-    return np.asarray(outputs > scores["val_thresholds"])
+    return np.asarray(probabilities(scores["test_logits"]) > scores["val_thresholds"])
 
 
 def _tpr(

@@ -57,7 +57,7 @@ def output_blocks(panel: Panel, archive: Archive) -> Iterator[Block]:
 
 
 def _density(scores: Scores) -> np.ndarray:
-    outputs = (1 + np.tanh(scores["val_logits"][~scores["val_single"]] / 2)) / 2
+    outputs = probabilities(scores["val_logits"][~scores["val_single"]])
     return np.histogram(outputs, _EDGES, density=True)[0]
 
 
@@ -96,3 +96,8 @@ def estimator_blocks(panel: Panel, archive: Archive) -> Iterator[Block]:
     ]
     header = ["True", "Estimated", "Images over all seeds"]
     yield Table(name, f"The counts on {panel.label}.", header, rows, data_only=True)
+
+
+def probabilities(logits: np.ndarray) -> np.ndarray:
+    """The sigmoid, in a form that cannot overflow."""
+    return np.asarray((1 + np.tanh(logits.astype(float) / 2)) / 2)

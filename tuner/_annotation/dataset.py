@@ -8,7 +8,7 @@ import numpy as np
 
 from search_spaces.errors import UserError
 from trainables.data.own.findings import size_problem, some_of
-from trainables.data.own.inspection import inspect, sweep_fingerprint
+from trainables.data.own.inspection import Track, inspect, sweep_fingerprint
 from trainables.data.own.listing import own_datasets
 from trainables.data.own.record import Record, bare_splits
 from trainables.data.own.storage import read_own, write_own
@@ -18,7 +18,6 @@ from trainables.fingerprints import fingerprint
 from tuner._annotation.labels import FORMAT, record_of, unanswered
 from tuner._annotation.parts import ROUND
 from tuner._annotation.project import Project, load_project, project_names
-from tuner._driver.progress import track_images
 from tuner._wording import printable
 from tuner._workspace.locks import holding
 from tuner._workspace.workspace import Workspace
@@ -41,7 +40,7 @@ def was_added(workspace: Workspace, name: str) -> bool:
 
 
 def refresh_dataset(
-    workspace: Workspace, name: str, images: Path | None = None, to_train: bool = False
+    workspace: Workspace, name: str, track: Track, images: Path | None, to_train: bool = False
 ) -> None:
     """Does nothing unless `name` is a project's. `images` stands in for its image folder."""
     if name not in project_names(workspace) or was_added(workspace, name):
@@ -50,7 +49,7 @@ def refresh_dataset(
     if images is not None:
         project = replace(project, image_folder=images.expanduser().resolve())
     with holding(workspace.locks, [f"dataset-{name}"]):
-        stamp = _refresh(project)
+        stamp = _refresh(project, track)
     if left_out := stamp["left_out"]:
         warning = f"images of {name} are left out ({len(left_out):,}): {some_of(left_out)}."
         print(f"Warning: {printable(warning)}", file=sys.stderr)
@@ -61,7 +60,7 @@ def refresh_dataset(
         )
 
 
-def _refresh(project: Project) -> dict[str, list[str]]:
+def _refresh(project: Project, track: Track) -> dict[str, list[str]]:
     """Gives the stamp: what the stored dataset was made from, and what it lacks."""
     record = record_of(project, project.history())
     if not record.ids:
@@ -70,7 +69,7 @@ def _refresh(project: Project) -> dict[str, list[str]]:
         raise UserError(f"{project.name}: {problem}")
     stamp = read_json(project.folder / _STAMP, VERSION)
     if stamp is None or stamp["sources"] != _sources(project, record):
-        stored, left_out = _store(project, record)
+        stored, left_out = _store(project, record, track)
         stamp = {"sources": _sources(project, record), "left_out": left_out}
         stamp["bare_splits"] = bare_splits(stored)
         write_json(project.folder / _STAMP, stamp, VERSION)
@@ -92,9 +91,9 @@ def _sources(project: Project, record: Record) -> list[str]:
     ]
 
 
-def _store(project: Project, record: Record) -> tuple[Record, list[str]]:
+def _store(project: Project, record: Record, track: Track) -> tuple[Record, list[str]]:
     pictures = [project.image_folder / image for image in record.ids]
-    digests, problems = inspect(dict(enumerate(pictures)), track_images)
+    digests, problems = inspect(dict(enumerate(pictures)), track)
     is_unanswered = unanswered(record)
     labelled = {digest for row, digest in digests.items() if not is_unanswered[row]}
     if not labelled:

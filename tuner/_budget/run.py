@@ -26,7 +26,7 @@ VERSION = 1
 
 
 def run_budget(request: BudgetRequest, progress: Progress) -> PlanResult:
-    with closing(Bench(request.flags, dry_run=False)) as bench:
+    with closing(Bench(request.flags, dry_run=False, progress=progress)) as bench:
         name = f"plan {request.flags.dataset} {request.hours:g}h"
         out = output_folder(request.out, bench.workspace, name)
         measured = measured_seconds(bench.workspace, request.annotations)

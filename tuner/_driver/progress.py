@@ -35,6 +35,12 @@ class Progress:
             left = (time.monotonic() - began) / (done - start) * (total - done)
             self.show(label, f"{done}/{total}, {duration(left)} left", done / total)
 
+    def track_images(self, chunks: Iterable[list[str]], total: int) -> Iterable[list[str]]:
+        return self.track("Checking images", chunks, 0, total) if total > _SILENT_UP_TO else chunks
+
+
+SILENT = Progress()
+
 
 class _PlainLines(Progress):
     _SECONDS_BETWEEN_LINES = 30
@@ -77,7 +83,7 @@ class _LiveLine(Progress):
 @contextmanager
 def open_progress(quiet: bool = False) -> Iterator[Progress]:
     if quiet:
-        yield Progress()
+        yield SILENT
     elif sys.stderr.isatty():
         line = _LiveLine()
         with line.live:
@@ -87,5 +93,6 @@ def open_progress(quiet: bool = False) -> Iterator[Progress]:
 
 
 def track_images(chunks: Iterable[list[str]], total: int) -> Iterator[list[str]]:
-    with open_progress(quiet=total <= _SILENT_UP_TO) as progress:
-        yield from progress.track("Checking images", chunks, 0, total) if total else ()
+    """For a command that shows no other progress."""
+    with open_progress() as progress:
+        yield from progress.track_images(chunks, total)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def run_request(request: Request, progress: Progress) -> SweepResult:
-    with set_up(request) as sweep, driving(sweep.bench, progress) as driver:
+    with set_up(request, progress=progress) as sweep, driving(sweep.bench, progress) as driver:
         run = _LoneRun(sweep, driver)
         driver.scheduler.add(run)
         try:

@@ -14,6 +14,7 @@ from trainables.fingerprints import FileDigests, fingerprint
 from trainables.hardware import local_hardware
 from trainables.storage.base import Storage
 from tuner._driver.fleet import Fleet, find_fleet
+from tuner._driver.progress import SILENT, Progress
 from tuner._driver.ray_session import joined
 from tuner._driver.resources import Resources, allot
 from tuner._environment import switch_off_telemetry
@@ -53,7 +54,7 @@ class Sweep:
 class Bench:
     """What the sweeps of one command share: the workspace, the machine and the loaded data."""
 
-    def __init__(self, request: Request, dry_run: bool) -> None:
+    def __init__(self, request: Request, dry_run: bool, progress: Progress = SILENT) -> None:
         """`request` is any of them."""
         switch_off_telemetry()
         self.workspace = Workspace.locate(request.workspace)
@@ -62,7 +63,7 @@ class Bench:
         self._closing = ExitStack()
         self.tracking_uri, self.on_ray = request.tracking_uri, request.command != "train"
         self.errors: dict[str, str] = {}
-        self._request, self._dry_run = request, dry_run
+        self._request, self._dry_run, self._progress = request, dry_run, progress
         self._datasets: dict[str, Dataset] = {}
         self._materials: dict[tuple[str, bool], Materials] = {}
 
@@ -141,7 +142,7 @@ class Bench:
         from tuner._annotation.dataset import refresh_dataset
         from tuner._annotation.project import project_names
 
-        refresh_dataset(self.workspace, name, folder, to_train=True)
+        refresh_dataset(self.workspace, name, self._progress.track_images, folder, to_train=True)
         names = sorted({*own_datasets(self.workspace.datasets), *project_names(self.workspace)})
         if name not in names:
             error = unknown_choice("dataset", name, [*DATASETS, *names])
@@ -150,6 +151,6 @@ class Bench:
 
 
 @contextmanager
-def set_up(request: Request, dry_run: bool = False) -> Iterator[Sweep]:
-    with closing(Bench(request, dry_run)) as bench:
+def set_up(request: Request, dry_run: bool = False, progress: Progress = SILENT) -> Iterator[Sweep]:
+    with closing(Bench(request, dry_run, progress)) as bench:
         yield bench.sweep(request)

@@ -27,7 +27,7 @@ from tuner._workspace.sweep_log import EntryWriter, SweepEntry, lock_name
 
 
 def run_study(request: StudyRequest, progress: Progress) -> StudyResult:
-    with closing(Bench(request.flags, dry_run=False)) as bench:
+    with closing(Bench(request.flags, dry_run=False, progress=progress)) as bench:
         layout = lay_out(request, bench)
         study_id = _identify(layout)
         lock = holding(bench.workspace.locks, [lock_name(study_id)], progress.waiting)

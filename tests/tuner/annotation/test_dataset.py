@@ -10,16 +10,18 @@ from trainables.cardinality import knowledge_of
 from trainables.data.own.record import SPLITS
 from trainables.data.own.storage import read_own
 from trainables.training.loop import Pack
+from tuner import UserError, sweep
 from tuner._annotation.advice import suited_methods
 from tuner._annotation.dataset import refresh_dataset
 from tuner._cli.main import main
+from tuner._driver.progress import track_images
 from tuner._workspace.workspace import Workspace
 
 
 @pytest.fixture
 def stored(workspace):
     def refresh():
-        refresh_dataset(Workspace.locate(workspace), "photos")
+        refresh_dataset(Workspace.locate(workspace), "photos", track_images, None)
         return read_own(workspace / "datasets", "photos").record
 
     return refresh
@@ -157,3 +159,16 @@ def test_added_datasets_and_projects_keep_off_each_others_names(open_desk, tuner
     assert tuner("data", "check", "taken")["fingerprint"] == added
     open_desk("ipa")
     assert "names a project" in tuner("data", "add", "photos", labels, "--replace", status=2)
+
+
+def test_checking_the_images_follows_the_commands_progress(
+    open_desk, answer, workspace, photos, capsys, monkeypatch
+):
+    monkeypatch.setattr("tuner._driver.progress._SILENT_UP_TO", 0)
+    desk = open_desk("ipa")
+    for quiet in (True, False):
+        for _ in range(6):
+            answer(desk, "cat")
+        with pytest.raises(UserError, match="unknown method"):
+            sweep("photos", "nonsense", workspace=workspace, quiet=quiet)
+        assert ("Checking images" in capsys.readouterr().err) != quiet

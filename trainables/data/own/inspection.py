@@ -22,17 +22,19 @@ Track = Callable[[Iterable[list[str]], int], Iterable[list[str]]]
 
 def inspect(inputs: Mapping[int, Picture], track: Track) -> tuple[dict[int, str], dict[int, str]]:
     """By row: the SHA-256 of each sound image or feature row, and the problem of each other one."""
+    pictures = list(inputs.values())
+    on_disk = bool(pictures) and isinstance(pictures[0], Path)
 
     def chunks() -> Iterator[list[str]]:
-        pictures = list(inputs.values())
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             for first in range(0, len(pictures), CHUNK):
                 chunk = pictures[first : first + CHUNK]
-                yield list((pool.map if isinstance(chunk[0], Path) else map)(_verdict, chunk))
+                yield list((pool.map if on_disk else map)(_verdict, chunk))
 
     digests: dict[int, str] = {}
     problems: dict[int, str] = {}
-    verdicts = [verdict for chunk in track(chunks(), len(inputs)) for verdict in chunk]
+    shown = track(chunks(), len(inputs)) if on_disk else chunks()
+    verdicts = [verdict for chunk in shown for verdict in chunk]
     for row, verdict in zip(inputs, verdicts, strict=True):
         (problems if verdict in (MISSING, CORRUPT) else digests)[row] = verdict
     return digests, problems

@@ -51,7 +51,7 @@ def run(arguments: Namespace) -> tuple[dict[str, object], str]:
         if target == "cub" and (gap := label_gap(dataset)):
             survey = replace(survey, warnings=(gap,))
         return summarise(survey, False, "A sweep needs them all.")
-    refresh_dataset(workspace, target, arguments.data)
+    refresh_dataset(workspace, target, track_images, arguments.data)
     survey = survey_stored(read_own(folder, target), arguments.data, track_images)
     return summarise(survey, False, "If they have moved, give their folder with --data.")
 
