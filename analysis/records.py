@@ -11,6 +11,8 @@ from search_spaces.settings import Value
 
 Scores = Mapping[str, np.ndarray]
 """The arrays of a winner's scores file."""
+PLUGIN = "plug-in"
+"""Among a sweep's versions, the hash of its user's code."""
 _SYMBOLS = {"lambda": "λ", "eta": "η", "phi": "φ", "gamma": "γ", "warmup_epochs": "e_w"}
 
 

@@ -15,6 +15,7 @@ from search_spaces.settings import Value, format_value, in_order
 
 _MARKS = {"failed": "×", "pruned": "·", "unfinished": "?"}
 _MOST_MARKS = 400
+_MOST_NUMBERS_A_SIDE = 6
 SCORE = "best validation mAP (%)"
 
 
@@ -115,10 +116,27 @@ def _draw_points(
     axes.ticklabel_format(axis="y", useOffset=False)
 
 
+def colour_floor(scores: np.ndarray) -> float | None:
+    """Where the colours stop, if a few collapsed trials would make the rest look alike."""
+    finished = scores[np.isfinite(scores)]
+    if not finished.size:
+        return None
+    best, quartile = finished.max(), np.percentile(finished, 25)
+    floor = float(best - 2 * (best - quartile))
+    return floor if finished.min() < floor < best else None
+
+
 def _draw_heat_map(axes: Axes, grid: ScoreGrid, noise: float | None) -> None:
-    image = axes.imshow(grid.scores, cmap="viridis", origin="lower", aspect="auto")
+    floor = colour_floor(grid.scores)
+    image = axes.imshow(grid.scores, cmap="viridis", origin="lower", aspect="auto", vmin=floor)
     label = SCORE + (f"\nstd over seeds: {noise:.2f}" if noise else "")
-    axes.figure.colorbar(image, ax=axes, label=label).formatter.set_useOffset(False)  # type: ignore[attr-defined]
+    bar = axes.figure.colorbar(image, ax=axes, label=label, extend="min" if floor else "neither")
+    bar.formatter.set_useOffset(False)  # type: ignore[attr-defined]
+    if max(grid.scores.shape) <= _MOST_NUMBERS_A_SIDE:
+        for row, column in np.argwhere(np.isfinite(grid.scores)):
+            score = grid.scores[row, column]
+            ink = "black" if score > np.mean(image.get_clim()) else "white"
+            axes.text(column, row, f"{score:.1f}", ha="center", va="center", color=ink, size=7)
     if grid.winner:
         row, column = grid.winner
         outline = Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, clip_on=False)

@@ -1,6 +1,7 @@
 """A document as LaTeX, in ASCII, so that its tables compile in any paper that loads booktabs."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 
@@ -38,7 +39,10 @@ _SYMBOLS = {
 _COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
 _ACCENTS = dict(zip(_COMBINING, "`'^~=u.\"rHvc", strict=True))
 _PICTURE = r"\includegraphics[width=3.4in,height=0.85\textheight,keepaspectratio]"
+_SHRUNK_IF_WIDE = r"""\providecommand{\resizebox}[3]{#3}%
+\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"""
 _ROWS_A_PAGE = 40
+_HEADING_WIDTH = 18
 _SECTIONS = ("section", "subsection", "subsubsection")
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
@@ -70,9 +74,9 @@ def table_as_latex(table: Table) -> str:
     unnumbered = re.sub(r"^Table \d+\. ", "", table.caption)  # The paper numbers its own.
     caption = escape(f"{unnumbered} {table.note}")
     return (
-        "% Needs \\usepackage{booktabs}. Each row ends with its run ids.\n"
+        "% Needs \\usepackage{booktabs}, and graphicx to shrink. Each row ends with its run ids.\n"
         f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n\\label{{tab:{table.name}}}\n"
-        f"{_tabular(table, table.rows)}\n\\end{{table}}\n"
+        f"{_SHRUNK_IF_WIDE}{{%\n{_tabular(table, table.rows)}}}\n\\end{{table}}\n"
     )
 
 
@@ -111,11 +115,17 @@ def _kept_together(content: str) -> str:
 def _tabular(table: Table, rows: Sequence[Sequence[Cell]]) -> str:
     alignment = "".join("lr"[table.is_numeric(index)] for index in range(len(table.header)))
     lines = [f"\\begin{{tabular}}{{{alignment}}}", r"\toprule"]
-    lines += [" & ".join(map(escape, table.header)) + r" \\", r"\midrule"]
+    lines += [" & ".join(map(_heading, table.header)) + r" \\", r"\midrule"]
     for row in rows:
         runs = " ".join(dict.fromkeys(run for cell in row for run in cell.runs))
         lines.append(" & ".join(map(_cell, row)) + r" \\" + (f" % {runs}" if runs else ""))
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+
+
+def _heading(text: str) -> str:
+    lines = textwrap.wrap(text, _HEADING_WIDTH, break_long_words=False, break_on_hyphens=False)
+    stacked = r"\\".join(map(escape, lines))
+    return f"\\shortstack{{{stacked}}}" if len(lines) > 1 else stacked
 
 
 def _cell(cell: Cell) -> str:

@@ -8,6 +8,7 @@ from analysis.records import Archive, ArmRecord, StudyRecord, SweepRecord
 from analysis.report import ablations, annotation
 from analysis.report.audit import (
     Finding,
+    audit_code,
     audit_comparison,
     audit_completeness,
     audit_section,
@@ -66,7 +67,10 @@ def assemble(subject: Subject, archive: Archive) -> tuple[Section, list[Finding]
     names = _names([*shown, *subject.loose], panels)
 
     findings = [finding for panel in panels for finding in audit_completeness(panel)]
-    findings += [finding for sweep, name in names.items() for finding in audit_sweep(sweep, name)]
+    findings += audit_code(panels)
+    study_of = {arm.sweep: study.arms for study in subject.studies for arm in study.arms}
+    for sweep, name in names.items():
+        findings += audit_sweep(sweep, name, study_of.get(sweep, ()))
     sections: list[Block] = []
     if compared := by_study.pop("comparison"):
         gaps = [gaps_of(panel, archive) for panel in compared]

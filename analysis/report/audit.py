@@ -5,16 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from analysis.document import Items, Section
-from analysis.records import StageRecord, SweepRecord
+from analysis.records import PLUGIN, ArmRecord, StageRecord, SweepRecord
 from analysis.report.cells import absence
 from analysis.report.comparison import information
 from analysis.report.edges import beyond, edge_of
 from analysis.report.gaps import Gap
 from analysis.report.panels import Panel
-from search_spaces.settings import assignments, format_value
+from search_spaces.settings import SHARED, assignments, format_value
 
 _HEADINGS = {
     "missing": "Missing results",
+    "code": "Results of different code",
     "failure": "Failed and diverged trials",
     "labels": "Partial labels in validation or test",
     "fairness": "Unequal budgets and information",
@@ -44,7 +45,8 @@ def audit_section(findings: Iterable[Finding]) -> Section:
     return Section("Audit", sections or ["The checks found nothing."])
 
 
-def audit_sweep(sweep: SweepRecord, name: str) -> Iterator[Finding]:
+def audit_sweep(sweep: SweepRecord, name: str, study: Sequence[ArmRecord]) -> Iterator[Finding]:
+    """`study` holds the arms of the one that it is part of."""
     if partial := [key for key in ("val", "test") if sweep.splits[key].partial]:
         yield Finding(
             "labels",
@@ -62,13 +64,16 @@ def audit_sweep(sweep: SweepRecord, name: str) -> Iterator[Finding]:
     decided = [stage for stage in sweep.stages if stage.best and len(stage.scores) > 1]
     for stage in decided:
         if stage.scores[0] > stage.scores[-1]:  # Among equals, the first wins by order alone.
-            yield from _edges(sweep, stage, name)
+            yield from _edges(sweep, stage, name, study)
     yield from _leads(sweep, decided, name)
     yield from _lengths(sweep, name)
 
 
-def _edges(sweep: SweepRecord, stage: StageRecord, name: str) -> Iterator[Finding]:
+def _edges(
+    sweep: SweepRecord, stage: StageRecord, name: str, study: Sequence[ArmRecord]
+) -> Iterator[Finding]:
     assert stage.best
+    others = [each.grids for arm in study if arm.sweep for each in arm.sweep.stages]
     for key, grid in stage.grids.items():
         winner, limits = stage.best.parameters[key], dict(sweep.limits[key])
         if key == "warmup_epochs":
@@ -78,10 +83,14 @@ def _edges(sweep: SweepRecord, stage: StageRecord, name: str) -> Iterator[Findin
         edge = edge_of(key, grid, winner, stage.joint)
         if edge and (more := beyond(grid, edge, limits)):
             values = ",".join(map(format_value, sorted([*grid, *more])))
+            # A study gives a bare key to every method that has it.
+            clashes = key not in SHARED and any(other.get(key, grid) != grid for other in others)
+            flag = f"--grid {f'{sweep.method}.' * clashes}{key}={values}"
+            how = "Run its study again with" if study else "Extend it with"
             yield Finding(
                 "edge",
                 f"{name}: {key}={format_value(winner)} is on the {edge} edge of its grid, so a "
-                f"better value may lie beyond it. Extend it with --grid {key}={values}",
+                f"better value may lie beyond it. {how} {flag}",
             )
 
 
@@ -124,6 +133,24 @@ def _lengths(sweep: SweepRecord, name: str) -> Iterator[Finding]:
             f"{name}: its warm-up alone validates at {alone[-1]:.2f}, and the second phase at "
             f"{winners[-1].score:.2f}, so that phase did not help here.",
         )
+
+
+def audit_code(panels: Sequence[Panel]) -> Iterator[Finding]:
+    shown: dict[str, list[tuple[SweepRecord, str]]] = {}
+    for panel in panels:
+        for sweep in (arm.sweep for arm in panel.arms if arm.sweep):
+            if PLUGIN in sweep.versions:
+                shown.setdefault(sweep.method, []).append((sweep, panel.label))
+    for method, places in shown.items():
+        latest = max((sweep for sweep, _ in places), key=lambda sweep: sweep.started)
+        for sweep, label in places:
+            if sweep.versions[PLUGIN] != latest.versions[PLUGIN]:
+                yield Finding(
+                    "code",
+                    f"{method} on {label} ran code {sweep.versions[PLUGIN]}, and its latest sweep "
+                    f"{latest.versions[PLUGIN]}, so its results are of two methods. Run the "
+                    "earlier command again.",
+                )
 
 
 def audit_completeness(panel: Panel) -> Iterator[Finding]:

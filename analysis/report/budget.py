@@ -8,6 +8,7 @@ from analysis.budget import Advice, Curve
 from analysis.charts import Chart, Series, draw_chart
 from analysis.document import Cell, Command, Items, Plot, Section, Table
 from analysis.report.cells import mean_and_spread, mean_cell, value_cell
+from search_spaces.strategies import MEANINGS
 
 
 def budget_document(
@@ -62,7 +63,8 @@ def budget_document(
                 f"Test mAP (%) for {hours:g} hours.",
                 ["Strategy", "Images", "Test mAP", "How"],
                 at_budget,
-                "A fifth of the images are paid for as validation. Bold ones may be the best.",
+                "A fifth of the images are paid for as validation. Bold ones may be the best. "
+                + " ".join(f"{c.strategy} gives an image {MEANINGS[c.strategy]}." for c in curves),
             ),
             Table("seconds", "The time for an image.", ["Mode", "Seconds", "Source"], times),
             Table(

@@ -1,6 +1,6 @@
 """The tables that set methods side by side: the paper's Tables 1, 2 and 4."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from analysis.document import Block, Cell, Table
@@ -8,7 +8,7 @@ from analysis.records import ArmRecord, SweepRecord, symbol
 from analysis.report.cells import NOTHING, difference_cell, score_cell, value_cell
 from analysis.report.panels import Panel, rows_of
 from search_spaces.cardinality import cs_space, two_phase_space
-from search_spaces.published import SOURCE, published_score, published_split
+from search_spaces.published import SOURCE, published_score
 from search_spaces.settings import Value
 
 _SPREAD = "Mean ± sample standard deviation over seeds."
@@ -40,7 +40,9 @@ def _scores(panels: Sequence[Panel]) -> Table:
         columns[panel.label] = _with_best_in_bold([arms.get(row) for row in rows])
         _add_published(columns, panel, [(row, method, False) for row, method in rows.items()])
     note = f"{_SPREAD} Bold is the highest mean on partial labels, which is no test of its lead."
-    return _table("table1", "Table 1. Test mAP (%).", columns, note + _published_note(panels))
+    return _table(
+        "table1", "Table 1. Test mAP (%).", columns, note + _published_note(panels, columns)
+    )
 
 
 def single_validation_table(panels: Sequence[Panel]) -> Table:
@@ -58,7 +60,7 @@ def single_validation_table(panels: Sequence[Panel]) -> Table:
             _add_published(columns, panel, wanted, f" {kind},")
     caption = "Table 2. Test mAP (%) when full or single-positive validation selects."
     note = f"{_SPREAD} Differences are seed by seed, with a 95% interval."
-    return _table("table2", caption, columns, note + _published_note(panels))
+    return _table("table2", caption, columns, note + _published_note(panels, columns))
 
 
 def _with_best_in_bold(arms: Sequence[ArmRecord | None]) -> list[Cell]:
@@ -93,17 +95,17 @@ def _add_published(
         for row, method, single in wanted
     ]
     if any(scores):
-        columns.pop(
-            heading := _published_heading(panel, kind), None
-        )  # It follows the last of ours.
+        # It follows the last of ours.
+        columns.pop(heading := _published_heading(panel, kind), None)
         columns[heading] = [
             Cell(f"{score[0]:.2f} ± {score[1]:.2f}", (), *score) if score else NOTHING
             for score in scores
         ]
 
 
-def _published_note(panels: Sequence[Panel]) -> str:
-    known = [panel for panel in panels if published_split(panel.setup.dataset, "test")]
+def _published_note(panels: Sequence[Panel], headings: Iterable[str]) -> str:
+    shown = {heading.partition(" ")[0] for heading in headings if " published (" in heading}
+    known = [panel for panel in panels if panel.setup.dataset in shown]
     reasons = [
         f" They are not comparable with {panel.label}: {reason}."
         for panel in known

@@ -1,10 +1,10 @@
 """Grouping sweeps that may be compared: the same data under the same recipe."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from analysis.records import ArmRecord, StudyRecord, SweepRecord
+from analysis.records import PLUGIN, ArmRecord, StudyRecord, SweepRecord
 from search_spaces.published import published_split
 from search_spaces.settings import CARDINALITY, Value, assignments
 from search_spaces.studies import TABLE_1
@@ -93,10 +93,12 @@ def panels_of(studies: Iterable[StudyRecord], loose: Iterable[SweepRecord]) -> l
         for arm in study.arms:
             groups.setdefault((arm.study, arm.dataset), []).append(arm)
         for (name, _), arms in groups.items():
-            _enter(found, Panel(name, setup := _shared_by(arms), setup.label, tuple(arms)))
+            _enter(
+                found, Panel(name, setup := _shared_by(arms), setup.label, tuple(arms)), _has_score
+            )
     for sweep in loose:
         arm = ArmRecord.of(sweep)
-        _enter(found, Panel("comparison", setup := Setup.of(sweep), setup.label, (arm,)))
+        _enter(found, Panel("comparison", setup := Setup.of(sweep), setup.label, (arm,)), _merit)
     # A study that stopped before its first record has no setup of its own to show.
     begun = {(p.study, p.setup.dataset, p.setup.preset) for p in found.values() if p.any_sweep}
     panels = [
@@ -124,14 +126,23 @@ def _shared_by(arms: Sequence[ArmRecord]) -> Setup:
     )
 
 
-def _enter(found: dict[tuple[str, Setup], Panel], panel: Panel) -> None:
+def _enter(
+    found: dict[tuple[str, Setup], Panel],
+    panel: Panel,
+    merit: Callable[[ArmRecord], tuple[int, ...]],
+) -> None:
     earlier = found.get((panel.study, panel.setup))
     if panel.study == "comparison":
         rows: dict[str, ArmRecord] = {}
         for arm in (*(earlier.arms if earlier else ()), *panel.arms):
-            rows[panel.row(arm)] = max(arm, rows.get(panel.row(arm), arm), key=_merit)
+            rows[panel.row(arm)] = max(arm, rows.get(panel.row(arm), arm), key=merit)
         panel = replace(panel, arms=tuple(rows.values()))
     found[panel.study, panel.setup] = panel
+
+
+def _has_score(arm: ArmRecord) -> tuple[bool, bool]:
+    """A later study prevails even with an older sweep, as when an edit was undone."""
+    return bool(arm.sweep and arm.sweep.scored), bool(arm.sweep)
 
 
 def _merit(arm: ArmRecord) -> tuple[bool, int]:
@@ -140,8 +151,11 @@ def _merit(arm: ArmRecord) -> tuple[bool, int]:
 
 
 def rows_of(panels: Sequence[Panel]) -> Mapping[str, str]:
-    """The method of each row: the paper's in the paper's order, then the others by name."""
+    """The method of each row: the paper's in its order, the others by name, users' last."""
     rows = {panel.row(arm): arm.method for panel in panels for arm in panel.arms}
     order = [*TABLE_1[:5], "ll_r", *TABLE_1[5:]]
     places = {row: order.index(m) if m in order else len(order) for row, m in rows.items()}
-    return {row: rows[row] for row in sorted(rows, key=lambda row: (places[row], row))}
+    sweeps = (arm.sweep for panel in panels for arm in panel.arms if arm.sweep)
+    own = {sweep.method for sweep in sweeps if PLUGIN in sweep.versions}
+    ordered = sorted(rows, key=lambda row: (rows[row] in own, places[row], row))
+    return {row: rows[row] for row in ordered}

@@ -7,7 +7,7 @@ import numpy as np
 
 from analysis.charts import Bars, Chart, Series, draw_bars, draw_chart
 from analysis.document import Block, Cell, Command, Plot, Section, Table, slug
-from analysis.records import Archive, StageRecord, SweepRecord, TrialRecord
+from analysis.records import Archive, SweepRecord, TrialRecord
 from analysis.report.cells import NOTHING, mean_and_spread, mean_cell, value_cell
 from analysis.stage_plots import draw_scores
 from analysis.uncertainty import weighted_precisions
@@ -23,7 +23,10 @@ def sweep_section(sweep: SweepRecord, name: str, archive: Archive) -> Section:
         if len(stage.trials) > 1 and stage.scores:
             draw = partial(draw_scores, stage, sweep.noise)
             caption = f"Stage {stage.name}: each trial's best validation mAP, on seed 0."
-            caption += " × failed, · was pruned and ? is unfinished." * _has_marks(stage)
+            if not stage.joint and len(stage.grids) > 1:
+                caption += " The winner is outlined."
+                has_marks = len(stage.scores) < len(stage.trials)
+                caption += " × failed, · was pruned and ? is unfinished." * has_marks
             blocks.append(
                 Plot(slug(prefix, *["optuna"] if stage.joint else stage.grids), caption, draw)
             )
@@ -33,10 +36,6 @@ def sweep_section(sweep: SweepRecord, name: str, archive: Archive) -> Section:
     else:
         blocks.append("Missing: no seed of a winner has been scored.")
     return Section(name, [*blocks, _trials(sweep, prefix)])
-
-
-def _has_marks(stage: StageRecord) -> bool:
-    return not stage.joint and len(stage.grids) > 1 and len(stage.scores) < len(stage.trials)
 
 
 def _score(trial: TrialRecord | None) -> Cell:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from analysis.document import Plot, Table
-from analysis.records import ArmRecord, SplitRecord, StudyRecord
+from analysis.records import PLUGIN, ArmRecord, SplitRecord, StudyRecord
 from analysis.report.assembly import Subject, assemble
 from analysis.report.edges import beyond, edge_of
 from analysis.report.searches import best_by_epochs, importances
@@ -199,3 +199,42 @@ def test_of_very_many_sweeps_all_are_audited_and_the_latest_are_drawn():
     drawn = [b.name for b in document.walk() if isinstance(b, Plot) and b.name.endswith("curves")]
     assert sorted(drawn) == [f"coco-cs-s{n}-curves" for n in range(50, 60)]
     assert sum(finding.kind == "edge" for finding in findings) == 60
+
+
+def study_of(*sweeps):
+    return StudyRecord("comparison", "run", "", tuple(arm("comparison", each) for each in sweeps))
+
+
+def own_method(dataset, code, started, score=60):
+    changes = {"dataset": dataset, "versions": {PLUGIN: code}, "started": started}
+    return sweep("aaa", [score] * 3, name=f"{dataset}-{code}", **changes)
+
+
+def test_a_row_that_mixes_two_versions_of_a_plug_in_is_named():
+    old, new, newer = (
+        own_method("voc", "01", 1),
+        own_method("t", "02", 2),
+        own_method("voc", "02", 3),
+    )
+    assert "aaa on voc (probe) ran code 01, and its latest sweep 02" in found(old, new)
+    assert "ran code" not in found(old, new, newer)
+
+
+def test_the_last_study_stands_once_an_edit_is_undone():
+    first, edited = own_method("t", "01", 1), own_method("t", "02", 2, score=70)
+    rival = sweep("wan", [50] * 3, dataset="t")
+    studies = [study_of(edited, rival), study_of(first, rival)]
+    table = next(b for b in report_of(studies)[0].walk() if isinstance(b, Table))
+    assert [(row[0].text, row[1].number) for row in table.rows] == [("wan", 50), ("aaa", 60)]
+    assert "Published" not in table.note
+
+
+def test_a_study_is_told_to_extend_one_methods_grid():
+    def searched(method, key, least=1.0):
+        return sweep(method, [60] * 3, stage({key: [least, 2.0]}, [50, 60]))
+
+    study = study_of(
+        searched("em", "alpha", 0.5), searched("mine", "alpha"), searched("cs", "lambda")
+    )
+    said = "\n".join(report_of([study])[1])
+    assert "again with --grid mine.alpha=1,2,4,8" in said and "with --grid lambda=1," in said

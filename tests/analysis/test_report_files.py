@@ -115,3 +115,15 @@ def test_any_character_compiles_and_tables_of_one_name_stay_apart(tmp_path):
     assert len(set(files)) == 3 + 4
     compile_latex(tmp_path, "report.tex")
     compile_latex(tmp_path, paper_of_tables(tmp_path))
+
+
+def test_a_wide_table_fits_a_papers_column(tmp_path):
+    header = ["voc (probe, backbone=resnet18 resolution=128)"] * 6
+    table = Table("wide", "", header, [[Cell("60.00 ± 1.00")] * 6])
+    write_files(Section("", [table]), tmp_path, lambda done, total: None)
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
+        r"\begin{document}\input{tables/wide}\end{document}"
+    )
+    compile_latex(tmp_path, "paper.tex")
+    assert "Overfull" not in (tmp_path / "paper.log").read_text(errors="replace")

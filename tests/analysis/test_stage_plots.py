@@ -3,7 +3,7 @@ import io
 import numpy as np
 
 from analysis.records import StageRecord, TrialRecord
-from analysis.stage_plots import draw_stage, score_grid
+from analysis.stage_plots import colour_floor, draw_stage, score_grid
 
 
 def stage_of(*trials, winner=0):
@@ -23,3 +23,9 @@ def test_a_file_name_stays_text_and_a_failure_is_marked():
     figure = draw_stage(stage_of(({"weights": r"a$\x$.pt"}, 3.0), ({"weights": "b"}, None)))
     figure.savefig(io.BytesIO())
     assert [text.get_text() for text in figure.axes[0].texts] == ["failed"]
+
+
+def test_a_collapsed_trial_does_not_take_up_the_colours():
+    even = np.linspace(70, 74, 9)
+    assert colour_floor(even) is None
+    assert colour_floor(np.array([26, *even[1:], np.nan])) == 68

@@ -24,7 +24,8 @@ def run(arguments: Namespace) -> tuple[dict[str, object], str]:
     lines = [
         f"Wrote {page}",
         f"Beside it: {len(others)} files of Markdown, LaTeX, CSV, PDF and PNG.",
-        f"Its audit has {counted(len(result.findings), 'finding')}.",
+        *(f"The comparison: {file}" for file in others if Path(file).name == "table1.tex"),
+        f"The audit has {counted(len(result.findings), 'finding')}.",
         *(f"Warning: {warning}" for warning in result.warnings),
     ]
     return asdict(result), "\n".join(lines)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
+from analysis.records import PLUGIN
 from search_spaces.settings import Value, assignments, format_value
 from trainables.fingerprints import fingerprint
 from trainables.training.segments import SCORES
@@ -73,6 +74,8 @@ class SweepRuns:
         fixed = {key: value for key, value in settings.items() if key not in search.searched}
         parameters = {**self._names(search.method.name), "search": request.search, **fixed}
         tags = {f"version.{package}": version(package) for package in _PACKAGES}
+        if search.method.loss.plugin:
+            tags[f"version.{PLUGIN}"] = str(search.method.loss.version)[:8]
         name = " ".join(filter(None, words))
         return self.tree.run("sweep", name, request.command, None, parameters, tags)
 
