@@ -35,9 +35,21 @@ def set_name(path: Path) -> str:
     return re.sub(r"([-_.]?(train|test|val|valid|sparse))+$", "", stem)
 
 
-def arff_files_of(xml: Path) -> list[Path]:
-    beside = sorted(file for file in xml.parent.iterdir() if suffix_of(file) == ".arff")
-    return [file for file in beside if set_name(file) == set_name(xml)]
+def arff_files_of(member: Path) -> list[Path]:
+    beside = sorted(file for file in member.parent.iterdir() if suffix_of(file) == ".arff")
+    return [file for file in beside if set_name(file) == set_name(member)]
+
+
+def read_lone_arff(path: Path, options: ReadOptions) -> LabelFile:
+    file = read_arff([path], options)
+    splits = {split_of_file(Path(each.name)) for each in arff_files_of(path)}
+    if len(splits - {None}) < 2:
+        return file
+    note = (
+        f"Read {path.name} alone. For the set's own train and test split, give its XML file or "
+        "its folder."
+    )
+    return replace(file, warnings=(*file.warnings, note))
 
 
 def read_arff(paths: list[Path], options: ReadOptions) -> LabelFile:

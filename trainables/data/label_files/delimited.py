@@ -18,8 +18,9 @@ from trainables.data.label_files.sources import is_image, read_text
 from trainables.data.label_files.table import ColumnBuilder, Table
 from trainables.data.label_files.values import Cell, cell_of
 
-_Row = tuple[int, list[str]]
+Row = tuple[int, list[str]]
 _KINDS = {",": "CSV", ";": "CSV", "\t": "TSV", "|": "CSV", " ": "Text"}
+_SAMPLED_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,19 @@ class _Shape:
 def read_delimited(path: Path, options: ReadOptions) -> Table:
     # StringIO would take four bytes a character.
     raw = read_text(path, options.encoding).encode(errors="replace")
-    shape = _find_shape(path, raw, options)
+    samples = {delimiter: _sample(path, raw, delimiter) for delimiter in _KINDS}
+    shape = _find_shape(path, samples, options)
+    return _table(path, _KINDS[shape.delimiter], shape, _rows(path, _lines(raw), shape.delimiter))
+
+
+def table_of_rows(path: Path, kind: str, rows: Iterator[Row], options: ReadOptions) -> Table:
+    """Of rows that are already divided into cells."""
+    sample = list(itertools.islice(rows, _SAMPLED_ROWS))
+    shape = _find_shape(path, {",": sample}, options)
+    return _table(path, kind, shape, itertools.chain(sample, rows))
+
+
+def _table(path: Path, kind: str, shape: _Shape, rows: Iterator[Row]) -> Table:
     width = len(shape.names)
     limits.check_limit(path, width, limits.MAX_CLASSES + 100, "columns")
     # Tags that nobody quoted spill over into cells of their own.
@@ -42,7 +55,6 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
     builders = [ColumnBuilder() for _ in range(width)]
     lines, short_line = array("q"), None
     warnings: list[str] = []
-    rows = _rows(path, _lines(raw), shape.delimiter)
     while chunk := list(itertools.islice(rows, max(64, 50_000 // width))):
         block = []
         for line, row in chunk:
@@ -71,7 +83,6 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
     if not lines:
         raise UserError(f"{path} has a header and no rows. Export the labels again.")
     columns = [builder.finish(name) for builder, name in zip(builders, shape.names, strict=True)]
-    kind = _KINDS[shape.delimiter]
     return Table(path, kind, columns, lines, shape.has_header, short_line, tuple(warnings))
 
 
@@ -79,7 +90,7 @@ def _lines(raw: bytes) -> Iterable[str]:
     return io.TextIOWrapper(io.BytesIO(raw), "utf-8", newline="")
 
 
-def _rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
+def _rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     """The rows that hold anything, each with the line on which it starts."""
     # This extra line shows up inside the last cell only if a quote is left open.
     end = "\0"
@@ -101,21 +112,20 @@ def _rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
         ) from error
 
 
-def _find_shape(path: Path, raw: bytes, options: ReadOptions) -> _Shape:
-    samples = {delimiter: _sample(path, raw, delimiter) for delimiter in _KINDS}
+def _find_shape(path: Path, samples: dict[str, list[Row]], options: ReadOptions) -> _Shape:
     return _by_known_headings(samples, options) or _by_regularity(path, samples)
 
 
-def _sample(path: Path, raw: bytes, delimiter: str) -> list[_Row]:
-    rows: list[_Row] = []
+def _sample(path: Path, raw: bytes, delimiter: str) -> list[Row]:
+    rows: list[Row] = []
     # A wrong delimiter can unbalance the quotes. With the right one the full read reports it.
     with contextlib.suppress(UserError):
-        for line, row in itertools.islice(_rows(path, _lines(raw), delimiter), 60):
+        for line, row in itertools.islice(_rows(path, _lines(raw), delimiter), _SAMPLED_ROWS):
             rows.append((line, row))
     return rows
 
 
-def _by_known_headings(samples: dict[str, list[_Row]], options: ReadOptions) -> _Shape | None:
+def _by_known_headings(samples: dict[str, list[Row]], options: ReadOptions) -> _Shape | None:
     ids = {*headings.IDS, headings.key_of(options.id_column or "id")}
     best, shape = (0, False), None
     for delimiter, rows in samples.items():
@@ -135,7 +145,7 @@ def _by_known_headings(samples: dict[str, list[_Row]], options: ReadOptions) -> 
     return shape
 
 
-def _by_regularity(path: Path, samples: dict[str, list[_Row]]) -> _Shape:
+def _by_regularity(path: Path, samples: dict[str, list[Row]]) -> _Shape:
     def merit(delimiter: str) -> tuple[bool, int, int]:
         divided = [row for _, row in samples[delimiter] if len(row) > 1]
         is_usual = delimiter != " " and 2 * len(divided) > len(samples[delimiter])

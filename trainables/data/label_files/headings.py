@@ -12,6 +12,9 @@ TAGS = (
     *("findinglabels", "label", "tag", "class", "categories", "categoryname", "category"),
     *("choices", "choice", "targets", "target", "attributeids", "keywords", "genres", "genre"),
     *("labelid", "labelids", "classid", "classids", "categoryid", "categoryids"),
+    *("étiquettes", "étiquette", "etiquettes", "etiquette", "catégories", "catégorie", "classe"),
+    *("kategorien", "kategorie", "klassen", "klasse", "schlagwörter", "schlagwort"),
+    *("etiquetas", "etiqueta", "categorías", "categoría", "categoria", "clases", "clase"),
 )
 SURELY_TAGS = ("tags", "labels", "labelname", "findinglabels")
 VALUES = ("confidence", "value", "present", "presence", "ispresent")

@@ -17,7 +17,7 @@ from search_spaces.errors import UserError, unknown_choice
 from trainables.data.label_files import yolo
 from trainables.data.label_files.annotation_xml import read_cvat, read_voc_xml
 from trainables.data.label_files.archives import read_archive
-from trainables.data.label_files.arff import arff_files_of, read_arff, set_name
+from trainables.data.label_files.arff import arff_files_of, read_arff, read_lone_arff, set_name
 from trainables.data.label_files.class_folders import read_class_folders
 from trainables.data.label_files.class_list import with_classes
 from trainables.data.label_files.coco_json import is_coco, read_coco_json
@@ -38,9 +38,10 @@ from trainables.data.label_files.sources import (
     suffix_of,
 )
 from trainables.data.label_files.values import split_of_file
+from trainables.data.label_files.workbook import read_workbook
 
 _WAYS_OUT = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"), "Save it as CSV."),
+    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save it as CSV or .xlsx."),
     **dict.fromkeys((".npy", ".pkl", ".pt"), "Save `features` and `labels` with np.savez."),
     **dict.fromkeys((".jsonl", ".ndjson"), "Save it as CSV or Parquet."),
     **dict.fromkeys((".7z", ".rar", ".bz2", ".xz"), "Extract it first."),
@@ -82,11 +83,13 @@ def _read_file(path: Path, options: ReadOptions) -> LabelFile:
         case ".xml":
             return _read_xml(path, options)
         case ".arff":
-            return read_arff([path], options)
+            return read_lone_arff(path, options)
         case ".npz":
             return read_npz(path, options)
         case ".parquet" | ".pq":
             return read_table(read_parquet(path), options)
+        case ".xlsx" | ".xlsm":
+            return read_table(read_workbook(path, options), options)
         case ".yaml" | ".yml" | ".names":
             raise UserError(f"{path} holds no labels. For YOLO data, give the folder it is in.")
         case ".zip" | ".tar" | ".tgz":

@@ -136,9 +136,10 @@ def _find_labels(table: Table, columns: list[Column]) -> tuple[list[Column], lis
         return marked, []
     if len(filled) == 1 and not any("." in v and number_in(v) for v in filled[0].values):
         return [], filled
+    scores = " A class's column holds 1 and 0, not scores." * any(_is_numeric([c]) for c in filled)
     raise UserError(
         f"{table.path}: cannot tell which of {some(column.name for column in table.columns)} hold "
-        "the labels. Name them with --label-columns. A class's column holds 1 and 0, not scores."
+        f"the labels. Name them with --label-columns.{scores}"
     )
 
 

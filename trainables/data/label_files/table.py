@@ -68,7 +68,7 @@ class Table:
     def place(self, column: Column, code: int) -> str:
         """Where a value is first used."""
         line = self.lines[int(np.argmax(column.codes == code))]
-        return f"{self.path}, {'row' if self.kind == 'Parquet' else 'line'} {line}"
+        return f"{self.path}, {'row' if self.kind in ('Parquet', 'Excel') else 'line'} {line}"
 
     def bad_value(self, column: Column, code: int, complaint: str) -> UserError:
         value = column.values[code][:60]

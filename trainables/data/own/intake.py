@@ -13,7 +13,10 @@ from trainables.data.own.drawing import settle_parts
 from trainables.data.own.finding import default_folder, find_images
 from trainables.data.own.inspection import Track, identical_groups, inspect, sweep_fingerprint
 from trainables.data.own.record import Record
+from trainables.data.own.slips import misspelt_classes, seems_partial
 from trainables.data.own.survey import Survey, labels_fingerprint, problem_lines
+
+_BY_DEFAULT = "the default; --partial overrides"
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,10 @@ def survey_file(path: Path, labels: LabelFile, choices: Choices, track: Track) -
     else:
         identity = labels_fingerprint(record)
     bad = problem_lines(labels.ids, problems)
-    return Survey(record, identity, groups, folder, bad, assumed, origin, labels.warnings)
+    warnings = *labels.warnings, *misspelt_classes(labels)
+    if assumed == _BY_DEFAULT:
+        warnings += (*seems_partial(labels),)
+    return Survey(record, identity, groups, folder, bad, assumed, origin, warnings)
 
 
 def _whole_rows(path: Path, labels: LabelFile, choices: Choices) -> tuple[np.ndarray, str]:
@@ -94,7 +100,7 @@ def _whole_rows(path: Path, labels: LabelFile, choices: Choices) -> tuple[np.nda
         return np.full(count, not choices.partial), "--partial" if choices.partial else "--full"
     if ((labels.marks == PRESENT).sum(axis=1) == 1).all():
         return np.zeros(count, bool), "every image has exactly one label; --full overrides"
-    return np.ones(count, bool), "the default; --partial overrides"
+    return np.ones(count, bool), _BY_DEFAULT
 
 
 def _find(

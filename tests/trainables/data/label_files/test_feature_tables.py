@@ -85,3 +85,10 @@ def test_arff_labels_from_meka_or_a_list(read, write, stated):
 def test_a_bad_arff_row_is_named(read, row):
     with pytest.raises(UserError, match=r"a.arff, line 8"):
         read(HEADER.replace("pets", "'pets: -C 2'") + row, "a.arff")
+
+
+def test_one_file_of_a_split_set_says_how_to_read_them_all(write, read):
+    content = "@relation 'r: -C 1'\n@attribute a {0,1}\n@attribute x real\n@data\n1,2\n"
+    assert not read(content, "set-train.arff").warnings
+    write("set-test.arff", content)
+    assert "give its XML file or its folder" in read(content, "set-train.arff").warnings[0]
