@@ -24,7 +24,12 @@ def by_f1(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
 
 def by_observed_positives(scores: np.ndarray, observed: np.ndarray) -> np.ndarray:
     """The best recall² / P(predicted), which tracks precision × recall and needs no negatives."""
-    return _by_class(scores, observed, lambda hits, predicted, total: hits**2 / predicted)
+
+    def merit(hits: np.ndarray, predicted: np.ndarray, total: int) -> np.ndarray:
+        # A class is at least as common as its labels, whatever a few lucky top scores suggest.
+        return np.where(predicted >= total, hits**2 / predicted, 0)
+
+    return _by_class(scores, observed, merit)
 
 
 def by_cardinality(scores: np.ndarray, k_mean: float) -> np.ndarray:

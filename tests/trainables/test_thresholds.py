@@ -37,3 +37,11 @@ def test_observed_positives_find_the_hidden_ones():
     scores = 0.5 * truth + 0.4 * generator.random(truth.shape)
     observed = truth & (generator.random(truth.shape) < 0.3)
     assert ((scores > by_observed_positives(scores, observed)) == truth).mean() > 0.99
+
+
+@given(st.integers(0, 2**32))
+def test_a_class_is_predicted_at_least_as_often_as_it_is_observed(seed):
+    scores = np.random.default_rng(seed).uniform(0.01, 0.9, (200, 1))
+    observed = np.arange(200)[:, None] < 10
+    scores[:4] = 0.95
+    assert (scores > by_observed_positives(scores, observed)).sum() >= 10

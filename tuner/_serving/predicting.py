@@ -12,7 +12,7 @@ from trainables.data.dataset import image_problems
 from trainables.data.pictures import decode_chunks, is_readable
 from trainables.hardware import local_hardware
 from trainables.models.exported import ExportedModel
-from tuner._driver.progress import Progress
+from tuner._driver.progress import SILENT, Progress
 from tuner._serving.inputs import find_inputs, read_rows
 
 if TYPE_CHECKING:
@@ -36,6 +36,16 @@ class Predictions:
                 "labels": [classes[column] for column in above],
                 "scores": dict(zip(classes, scores.tolist(), strict=True)),
             }
+
+    def warnings(self) -> Iterator[str]:
+        yield from (f"skipped the unreadable {path}" for path in self.skipped)
+        bare = int((self.scores <= self.model.thresholds).all(axis=1).sum())
+        if bare > max(1, len(self.ids) / 3):
+            yield (
+                f"{bare:,} of {len(self.ids):,} inputs got no label, since no score passed its "
+                "threshold. If they should have some, export again with --k-mean and the number "
+                "of classes that one usually shows, such as --k-mean 1.5."
+            )
 
     def columns(self) -> list[str]:
         # The prefix keeps a class that is named `image`, or like a formula, apart.
@@ -69,9 +79,8 @@ def predict_images(
     model: ExportedModel,
     paths: Sequence[Path],
     skip_bad: bool = False,
-    progress: Progress | None = None,
+    progress: Progress = SILENT,
 ) -> Predictions:
-    progress = progress or Progress()
     # Checking is far quicker than the network, so a bad last image does not waste an hour.
     checks = progress.track("Checking images", ([path] for path in paths), 0, len(paths))
     bad = dict.fromkeys(path for (path,) in checks if not is_readable(path))

@@ -11,7 +11,7 @@ from tuner._workspace.workspace import Workspace
 THRESHOLD_RULES = {
     "validation": "the best F1 on the validation labels",
     "cardinality": "one cut, at the mean number of labels an image",
-    "observed": "from the observed validation positives; --k-mean takes the cardinality instead",
+    "observed": "from the known validation labels; --k-mean K gives K labels an image instead",
 }
 
 

@@ -52,7 +52,7 @@ def refusal(capsys, command):
         ("export digits cs", "no finished sweep of digits cs"),
         ("export digits cs --out .", "not a file that can be written"),
         ("predict absent.safetensors .", "no such file"),
-        ("predict absent.safetensors . --out a.xlsx", "must end in .csv or .json"),
+        ("predict absent.safetensors . --out a.ods", "must end in .xlsx, .csv or .json"),
         ("sweep digits cs --set weights=randon", "Did you mean 'random'?"),
         ("sweep digits cs --set k_max=1", "exceeds k_max"),
         ("sweep digits cs --set subsample=0.001", "Raise subsample"),
