@@ -1,9 +1,10 @@
 """The baselines' grids and their authors' winners. All use the preset's lr and batch size."""
 
-from search_spaces.stages import SearchSpace, Stage, published_on
+from search_spaces.stages import Grids, SearchSpace, Stage, is_built_in, published_on
 
 # Zhou et al. (2022) publish winners and no grid; these grids are ours, and hold the winners.
 ALPHA = (0.01, 0.02, 0.05, 0.1, 0.2)
+WIDE_ALPHA = (0.01, 0.03, 0.1, 0.3, 1.0)
 BETA = (0.02, 0.2, 0.4, 0.9)
 _EM = {"alpha": (0.2, 0.1, 0.1, 0.01)}
 _APL = {"beta": (0.02, 0.9, 0.2, 0.4)}
@@ -18,8 +19,12 @@ _BEST_DELTA = {
 }
 
 
+def _alpha(dataset: str) -> Grids:
+    return {"alpha": ALPHA if is_built_in(dataset) else WIDE_ALPHA}
+
+
 def em_space(dataset: str, preset: str) -> SearchSpace:
-    return SearchSpace((Stage({"alpha": ALPHA}),), published_on(dataset, _EM))
+    return SearchSpace((Stage(_alpha(dataset)),), published_on(dataset, _EM))
 
 
 def apl_warmup_epochs(dataset: str) -> int:
@@ -27,7 +32,7 @@ def apl_warmup_epochs(dataset: str) -> int:
 
 
 def em_apl_space(dataset: str, preset: str) -> SearchSpace:
-    stages = Stage({"alpha": ALPHA}, warmup=True), Stage({"beta": BETA})
+    stages = Stage(_alpha(dataset), warmup=True), Stage({"beta": BETA})
     return SearchSpace(stages, published_on(dataset, _EM | _APL), apl_warmup_epochs(dataset))
 
 

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from search_spaces.baselines import BETA, apl_warmup_epochs
-from search_spaces.stages import Grids, SearchSpace, Stage, published_on
+from search_spaces.stages import Grids, SearchSpace, Stage, is_built_in, published_on
 
 LAMBDA = (0.01, 0.1, 0.15, 0.2, 0.3, 0.35)
+# With few classes, the best weight of unknown labels lies far past the paper's candidates.
+WIDE_LAMBDA = (0.001, 0.01, 0.1, 0.3, 1.0, 3.0)
 A = (1.0, 2.0, 3.0, 4.0)
 ETA = (0.1, 0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55)
 # The paper prints six values but says 8×8, and its winners include the last two.
@@ -43,14 +45,18 @@ _COUNT_WINNERS = {
 }
 
 
+def _lambda(dataset: str) -> Grids:
+    return {"lambda": LAMBDA if is_built_in(dataset) else WIDE_LAMBDA}
+
+
 def cs_space(dataset: str, preset: str) -> SearchSpace:
-    return SearchSpace((Stage({"lambda": LAMBDA}),), published_on(dataset, _CS_WINNERS))
+    return SearchSpace((Stage(_lambda(dataset)),), published_on(dataset, _CS_WINNERS))
 
 
 def two_phase_space(method: str, dataset: str, preset: str) -> SearchSpace:
     gamma = PUBLISHED_GAMMA[method].get(dataset, WIDE_GAMMA) if preset == "paper" else WIDE_GAMMA
     return SearchSpace(
-        (Stage({"lambda": LAMBDA}, warmup=True), *_count_stages({"gamma": gamma})),
+        (Stage(_lambda(dataset), warmup=True), *_count_stages({"gamma": gamma})),
         published_on(dataset, {**_FORK_WINNERS, **_COUNT_WINNERS[method]}),
     )
 
@@ -60,12 +66,12 @@ def _count_stages(gamma: Grids) -> tuple[Stage, ...]:
 
 
 def cs_apl_space(dataset: str, preset: str) -> SearchSpace:
-    stages = Stage({"lambda": LAMBDA}, warmup=True), Stage({"beta": BETA})
+    stages = Stage(_lambda(dataset), warmup=True), Stage({"beta": BETA})
     return SearchSpace(stages, warmup_epochs=apl_warmup_epochs(dataset))
 
 
 def cs_role_space(dataset: str, preset: str) -> SearchSpace:
-    return SearchSpace((Stage({"lambda": LAMBDA}),))
+    return SearchSpace((Stage(_lambda(dataset)),))
 
 
 def combination_space(

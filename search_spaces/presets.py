@@ -15,6 +15,8 @@ _SHARED: dict[str, Value] = {
     "positives": 1,
     "validation": "full",
 }
+FEW_IMAGES = 500
+"""With fewer train images, ten epochs are so few steps that a higher rate validates better."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Preset:
     """Train heads alone, on cached features."""
     by_dataset: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
     by_backbone: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
+    for_few_images: Mapping[str, Value] = field(default_factory=dict)
     for_annotation: Mapping[str, Value] = field(default_factory=lambda: SHORT_RECIPE)
     """What the annotation-cost paper's methods change."""
 
@@ -58,6 +61,8 @@ PRESETS = {
             "linear heads on cached ResNet-50 features at 224",
             {"backbone": "resnet50", "resolution": 224, "lr": 1e-3},
             frozen=True,
+            by_backbone={"dinov2_small": {"lr": 3e-4}},
+            for_few_images={"lr": 3e-3},
         ),
         Preset(
             "tiny",

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from search_spaces.settings import Value
 
 Grids = Mapping[str, tuple[Value, ...]]
+_BENCHMARKS = ("voc", "coco", "nus", "cub")
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,15 @@ class SearchSpace:
         return {name: grid for stage in self.stages for name, grid in stage.grids.items()}
 
 
+def is_built_in(dataset: str) -> bool:
+    return dataset in (*_BENCHMARKS, "digits")
+
+
 def published_on(dataset: str, table: Mapping[str, Sequence[Value]]) -> dict[str, Value] | None:
     """One dataset's column of a table whose rows run VOC, COCO, NUS, CUB."""
-    columns = ("voc", "coco", "nus", "cub")
-    if dataset not in columns:
+    if dataset not in _BENCHMARKS:
         return None
-    return {name: row[columns.index(dataset)] for name, row in table.items()}
+    return {name: row[_BENCHMARKS.index(dataset)] for name, row in table.items()}
 
 
 def no_parameters(dataset: str, preset: str) -> SearchSpace:

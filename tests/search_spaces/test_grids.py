@@ -45,3 +45,9 @@ def test_every_parameter_has_a_grid_or_a_default_and_grids_hold_the_winners(meth
             values = space.grids.get(setting.name) or (setting.default,)
             assert setting.parse_grid(values) == values
     assert space.published is None or all(space.published[k] in g for k, g in space.grids.items())
+
+
+@pytest.mark.parametrize(("method", "name", "most"), [("cs_cd", "lambda", 3), ("em", "alpha", 1)])
+def test_own_data_gets_as_many_weights_over_a_wider_range(method, name, most):
+    own, usual = (METHODS[method].space(each, "probe").grids[name] for each in ("scene", "digits"))
+    assert (len(own), max(own)) == (len(usual), most) and max(usual) < 0.5

@@ -89,6 +89,8 @@ def test_an_installed_module_is_found_by_name_and_by_entry_point(tmp_path, works
         ("    def compute", '    knows = ("kmax",)\n\n    def compute', "Did you mean 'k_max'"),
         ("F.softplus", "F.soft_plus", "line 19: AttributeError"),
         (".mean(dim=(1, 2))", ".mean()", "one loss for each trial"),
+        ("* doubt", "* doubt / doubt.mean()", "depends on another's"),
+        ('("weight")', '("weight")[0]', "depends on another's"),
     ],
 )
 def test_a_mistake_is_named_before_training(edited, workspace, old, new, message):
@@ -132,3 +134,16 @@ def test_a_helper_that_the_caller_imported_too_is_still_sent(
         finally:
             del sys.modules["lab_maths"], sys.modules["lab_constants"]
     assert pickle.loads(sent).compute.__globals__["lab_maths"].TOP == 1
+
+
+def test_a_loss_may_draw_random_numbers(edited, workspace):
+    for noise in ("logits.new_empty(logits.shape).uniform_()", "__import__('random').random()"):
+        assert trial_of(workspace, "focal", **edited("* doubt", f"* doubt * {noise}")).keys
+
+
+def test_a_helpers_mistake_is_named_by_its_own_line(with_helpers, edited, workspace, tmp_path):
+    (tmp_path / "lab_maths.py").write_text("def doubt(z):\n    return zz\n")
+    with pytest.raises(UserError, match=r"lab_maths.py, line 2: NameError"):
+        trial_of(workspace, "focal", **with_helpers)
+    with pytest.raises(UserError, match="Import it at the top"):
+        trial_of(workspace, "focal", **edited("doubt =", "import lab_maths; doubt ="))

@@ -52,14 +52,17 @@ def run_plugin(path: Path) -> tuple[ModuleType, list[str]]:
 
 
 def describe_failure(error: Exception, path: Path) -> str:
-    """The error, at the last line of `path` that it passed through."""
+    """The error, at the last line of `path`, or of a file beside it, that it passed through."""
     frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+    lines = [(f.filename, f.lineno) for f in frames if Path(f.filename).parent == path.parent]
     if isinstance(error, SyntaxError):
-        lines.append(error.lineno)
-    place = f"{path}, line {lines[-1]}" if lines else str(path)
+        lines.append((str(path), error.lineno))
+    place = "{}, line {}".format(*lines[-1]) if lines else str(path)
     kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
-    return f"{place}: {kind}{error}"
+    is_beside = (
+        isinstance(error, ModuleNotFoundError) and (path.parent / f"{error.name}.py").exists()
+    )
+    return f"{place}: {kind}{error}" + ". Import it at the top of the file." * is_beside
 
 
 class _LoadError(Exception):

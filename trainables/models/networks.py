@@ -1,5 +1,6 @@
 """The backbones, and the classifier with one linear head for each trial in a pack."""
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -95,6 +96,10 @@ class Classifier(nn.Module):
             encoder.decoder.initialise(head)
         self.weight = nn.Parameter(head.weight.detach().repeat(trials, 1, 1))
         self.bias = nn.Parameter(head.bias.detach().repeat(trials, 1))
+
+    def expect_one_label(self) -> None:
+        """On centred features only the bias can lower all outputs, and Adam moves it too slowly."""
+        self.bias.data -= math.log(max(self.bias.shape[1] - 1, 1))
 
     def forward(self, inputs: Tensor) -> Tensor:
         head = self.weight.flatten(0, 1), self.bias.flatten()

@@ -8,6 +8,8 @@ from trainables.fingerprints import FileDigests
 from trainables.models.backbones import BACKBONES
 
 RANDOM = "random"
+ONE_LABEL = "one-label"
+"""A feature table's initial head: random, with outputs that sum to about 1."""
 _FILE = "model.safetensors"
 _OPEN_CLIP = "timm/vit_base_patch16_clip_224.laion2b_ft_in1k"
 

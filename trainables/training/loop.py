@@ -14,6 +14,7 @@ from trainables.methods.interface import Batch, Context, Predictions
 from trainables.models.backbones import BACKBONES
 from trainables.models.loading import initial_backbone
 from trainables.models.networks import Classifier, build_encoder
+from trainables.models.weights import ONE_LABEL
 from trainables.supervision import Supervision
 from trainables.training.adam import Adam, Group
 from trainables.training.averaging import Average, decay_of
@@ -151,7 +152,10 @@ class Pack:
         name, classes = self.recipe.backbone, self._labels.shape[1]
         if self.recipe.frozen:
             width = self._stores["train"][np.arange(1)].shape[1]
-            return Classifier(None, width, classes, self.size)
+            heads = Classifier(None, width, classes, self.size)
+            if self.recipe.weights == ONE_LABEL:
+                heads.expect_one_label()
+            return heads
         backbone = initial_backbone(name, setup.inputs.weights)
         encoder = build_encoder(name, backbone, self.recipe.precision, classes)
         boost = setup.loss.boost(parameters)

@@ -1,36 +1,66 @@
-"""One step of a user's loss on made-up logits, so that its mistakes show before any training."""
+"""A few steps of a user's loss on made-up logits, so that its mistakes show before any training."""
+
+from collections.abc import Mapping, Sequence
 
 import torch
+from torch import Tensor
 
 from search_spaces.errors import UserError
+from search_spaces.settings import Value
 from trainables.methods.interface import Batch, Context
 from trainables.methods.plugin_files import describe_failure
+from tuner._planning.search import Search
 from tuner._planning.trials import Trial
 
-_TRIALS, _IMAGES = 2, 3
+_IMAGES = 3
 
 
-def rehearse(trial: Trial) -> None:
-    phase, labels = trial.phases[-1], torch.from_numpy(trial.material.data.supervision.train)
+def rehearse(search: Search, trial: Trial) -> None:
+    phase = trial.phases[-1]
     assert phase.loss.plugin
-    numbers = phase.loss.numbers([phase.parameters] * _TRIALS)
-    parameters = {name: torch.tensor(values) for name, values in numbers.items()}
-    knowledge = {name: torch.from_numpy(array) for name, array in phase.knowledge.items()}
-    rows = torch.arange(min(_IMAGES, len(labels)))
-    shape = (_TRIALS, len(rows), labels.shape[1])
-    logits = torch.zeros(shape, requires_grad=True)
+    train = trial.material.data.supervision.train
+    shape = (2, min(_IMAGES, len(train)), train.shape[1])
+    own, other = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    grids = {name: grid for stage in search.stages for name, grid in stage.grids.items()}
+    rival = {
+        name: next((each for each in grids.get(name, ()) if each != value), value)
+        for name, value in phase.parameters.items()
+    }
+    pair = [(phase.parameters, own), (rival, 2 * other - 1)]
     try:
-        loss = phase.loss(Context(parameters, knowledge, labels, _TRIALS))
-        strong = logits if loss.strong_view else None
-        value = loss(logits, Batch.of(rows, labels, phase.epochs.start, strong))
-        got = list(value.shape) if isinstance(value, torch.Tensor) else type(value).__name__
-        if got != [_TRIALS]:
+        alike = _losses(trial, [pair[0], pair[0]])
+        beside_rival = torch.stack([_losses(trial, pair)[0], _losses(trial, pair[::-1])[1]])
+        # A loss that draws from NumPy's generator differs even from itself.
+        repeats = alike.equal(_losses(trial, [pair[0], pair[0]]))
+        if repeats and not torch.allclose(alike, beside_rival, rtol=1e-4, atol=1e-7):
             raise UserError(
-                f"compute must give one loss for each trial, [T], but for logits {list(shape)} "
-                f"it gave {got}. End with .mean(dim=(1, 2))."
+                "one trial's loss depends on another's logits or parameters. Keep the first axis "
+                "apart: write x.sum(dim=(1, 2), keepdim=True), not x.sum(), and never index it."
             )
-        if any(tensor.shape[:1] != (_TRIALS,) for tensor in loss.state.values()):
-            raise UserError("each tensor of `state` must have the trials as its first axis.")
-        value.sum().backward()
     except Exception as error:
         raise UserError(f"the plug-in {describe_failure(error, phase.loss.plugin)}") from error
+
+
+def _losses(trial: Trial, members: Sequence[tuple[Mapping[str, Value], Tensor]]) -> Tensor:
+    """Of a new pack, whose members each have parameters and logits `[B, C]`."""
+    phase, labels = trial.phases[-1], torch.from_numpy(trial.material.data.supervision.train)
+    numbers = phase.loss.numbers([parameters for parameters, _ in members])
+    parameters = {name: torch.tensor(values) for name, values in numbers.items()}
+    knowledge = {name: torch.from_numpy(array) for name, array in phase.knowledge.items()}
+    logits = torch.stack([each for _, each in members]).requires_grad_()
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        loss = phase.loss(Context(parameters, knowledge, labels, len(members)))
+        strong = logits if loss.strong_view else None
+        rows = torch.arange(logits.shape[1])
+        value = loss(logits, Batch.of(rows, labels, phase.epochs.start, strong))
+    got = list(value.shape) if isinstance(value, Tensor) else type(value).__name__
+    if got != [len(members)]:
+        raise UserError(
+            f"compute must give one loss for each trial, [T], but for logits {list(logits.shape)} "
+            f"it gave {got}. End with .mean(dim=(1, 2))."
+        )
+    if any(tensor.shape[:1] != (len(members),) for tensor in loss.state.values()):
+        raise UserError("each tensor of `state` must have the trials as its first axis.")
+    value.sum().backward()
+    return value.detach()

@@ -7,9 +7,11 @@ from functools import cached_property
 from importlib.metadata import version
 
 from search_spaces.errors import UserError, unknown_choice
+from search_spaces.presets import FEW_IMAGES
 from trainables.data.catalogue import DATASETS, load_dataset
 from trainables.data.dataset import Dataset
 from trainables.data.own.listing import own_datasets
+from trainables.data.splits import train_and_val_rows
 from trainables.fingerprints import FileDigests, fingerprint
 from trainables.hardware import local_hardware
 from trainables.storage.base import Storage
@@ -108,15 +110,21 @@ class Bench:
         own = None if request.dataset in DATASETS else self._dataset(request)
         return resolve_search(request, own)
 
+    def is_table(self, request: Request) -> bool:
+        return request.dataset not in DATASETS and self._dataset(request).test.features is not None
+
     def sweep(self, request: Request) -> Sweep:
         search = self.search(request)
         materials = self._materials_for(request, search.preset.frozen)
+        # Before `subsample`, or a study of that would vary the rate with it.
+        train_images = len(train_and_val_rows(materials.dataset)[0])
+        search = replace(search, few_images=train_images < FEW_IMAGES)
         check_material(search.method, materials.of(search.settings(search.method, {}), seed=0))
         planner = Planner(search, materials, self.ledger, self.errors, request.needs_weights)
         if search.method.loss.plugin:
             from tuner._driver.rehearsal import rehearse
 
-            rehearse(planner.plan(guess=lambda stage: (0, 1)).current.outcomes[0].trial)
+            rehearse(search, planner.plan(guess=lambda stage: (0, 1)).current.outcomes[0].trial)
         return Sweep(request, planner, self)
 
     def _materials_for(self, request: Request, frozen: bool) -> Materials:

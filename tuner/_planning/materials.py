@@ -15,7 +15,7 @@ from trainables.data.dataset import NO_COUNT, Dataset, Split
 from trainables.data.splits import dataset_fingerprint, input_fingerprint
 from trainables.fingerprints import FileDigests, fingerprint
 from trainables.models.backbones import BACKBONES, NO_BACKBONE
-from trainables.models.weights import RANDOM, Weights, identify_weights
+from trainables.models.weights import ONE_LABEL, RANDOM, Weights, identify_weights
 from trainables.supervision import Labelling, Supervision, supervise
 from trainables.training.jobs import OPTIONAL, Inputs, Recipe
 
@@ -125,7 +125,7 @@ class Materials:
         recipe = Recipe(
             data=data.fingerprint,
             backbone=named[0],
-            weights=self._weights[named].fingerprint,
+            weights=self._weights[named].fingerprint if data.table is None else ONE_LABEL,
             source="features" if self._frozen else pixels,
             resolution=resolution,
             precision=("bf16" if self._bf16 else "fp32") if precision == "auto" else precision,

@@ -24,7 +24,9 @@ def check_input(method: Method, preset: Preset, given: set[str], table: bool) ->
             "Leave out --preset."
         )
     if table and (idle := sorted(given.intersection(IMAGE_SETTINGS) - {"precision"})):
-        raise UserError(f"{idle[0]} is about images, and this dataset is a feature table.")
+        raise UserError(
+            f"{idle[0]} is about images, and this dataset is a feature table. Leave it out."
+        )
     if preset.frozen and reason:
         raise Unsuited(
             f"{method.name} cannot run under {preset.name}, which keeps only pooled features: "

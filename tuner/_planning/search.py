@@ -39,6 +39,7 @@ class Search:
     prune: bool = False
     joint_trials: int | None = None
     """Optuna proposes this many trials, within the grids of the one stage."""
+    few_images: bool = False
 
     def settings(self, method: Method, chosen: Mapping[str, Value]) -> dict[str, Value]:
         """Every setting of a trial of this search's method, or of its warm-up."""
@@ -47,7 +48,8 @@ class Search:
         values["labels"] = "given" if self.partial else self.method.labels
         values |= {p.name: p.parse(p.default) for p in method.parameters if p.default is not None}
         given = {**self.standing, **chosen}
-        values |= {**self.preset.by_backbone.get(str(given.get("backbone")), {}), **given}
+        values |= self.preset.by_backbone.get(str(given.get("backbone")), {})
+        values |= {**(self.preset.for_few_images if self.few_images else {}), **given}
         if self.usual_warmup:
             values.setdefault("warmup_epochs", min(self.usual_warmup, int(values["epochs"]) - 1))
         values.setdefault("weights", usual_weights(str(values["backbone"]), self.preset.pretrained))
@@ -64,8 +66,10 @@ class Search:
         return list(dict.fromkeys([*(p.name for p in self.method.parameters), *self.searched]))
 
     def as_preset(self) -> dict[str, Value]:
-        """The settings had the user given none."""
-        return replace(self, standing={}).settings(self.method, {})
+        """The settings had the user given none, but for those that follow their backbone."""
+        bare, backbone = replace(self, standing={}), self.standing.get("backbone")
+        followed = bare.settings(self.method, {"backbone": backbone} if backbone else {})
+        return followed | {"backbone": self.preset.settings["backbone"]}
 
     @property
     def forks_at_best_epoch(self) -> bool:
@@ -150,7 +154,8 @@ def _joint(search: Search, trials: int | None) -> Search:
 def find_method(name: str, plugins: Iterable[str]) -> Method:
     methods = all_methods(plugins, installed=name not in METHODS)
     if name not in methods:
-        raise unknown_choice("method", name, methods)
+        error = unknown_choice("method", name, methods)
+        raise UserError(f"{error} A method of your own needs --plugin FILE.")
     return methods[name]
 
 

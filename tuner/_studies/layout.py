@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,10 +25,13 @@ from trainables.data.dataset import NO_COUNT
 from trainables.methods.interface import Method
 from tuner._driver.setting_up import Bench, Sweep
 from tuner._planning.plan import SweepPlan
+from tuner._planning.requirements import IMAGE_SETTINGS
 from tuner._planning.search import find_method, setting_for
 from tuner._request import Request
 from tuner._studies.file import StudyFile, read_study_file
 from tuner._studies.request import StudyRequest
+
+_Given = TypeVar("_Given")
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,10 +184,16 @@ class _Builder:
 
     def check_every_flag_was_used(self) -> None:
         for key in (*self._request.flags.settings, *self._request.flags.grid):
-            setting_for(list(self._methods.values()), key)
+            method, _, name = key.rpartition(".")
+            if method and method not in self._methods:
+                raise UserError(f"{key}: {unknown_choice('method', method, self._methods)}")
+            setting_for([self._methods[method]] if method else list(self._methods.values()), name)
+            if method and name in SHARED:
+                raise UserError(f"{key}: the methods of a study share {name}. Leave out {method}.")
 
     def _refuse_flags_of(self, factors: set[str]) -> None:
-        if both := factors & {*self._request.flags.settings, *self._request.flags.grid}:
+        keys = (*self._request.flags.settings, *self._request.flags.grid)
+        if both := factors & {key.rpartition(".")[2] for key in keys}:
             name, key = self._request.name, min(both)
             raise UserError(f"{name} varies {key}. Leave its --set or --grid out.")
 
@@ -213,13 +223,19 @@ class _Builder:
         return self._sweeps[command]
 
     def _own(self, request: Request) -> Request:
-        """Without the parameters of other methods."""
+        """Without what is meant for other methods, or for the other datasets' images."""
         own = self._accepted(request.method)
-        return replace(
-            request,
-            settings={key: value for key, value in request.settings.items() if key in own},
-            grid={key: grid for key, grid in request.grid.items() if key in own},
-        )
+        requests = {name: self._request.sweep(name, "") for name in self._request.datasets}
+        tables = {name for name, each in requests.items() if self._bench.is_table(each)}
+        if request.dataset in tables and len(tables) < len(requests):
+            own -= set(IMAGE_SETTINGS)
+
+        def kept(given: Mapping[str, _Given]) -> dict[str, _Given]:
+            prefix = f"{request.method}."
+            named = {k.removeprefix(prefix): v for k, v in given.items() if k.startswith(prefix)}
+            return {key: value for key, value in {**given, **named}.items() if key in own}
+
+        return replace(request, settings=kept(request.settings), grid=kept(request.grid))
 
     def _accepted(self, method: str) -> set[str]:
         if method not in self._methods:

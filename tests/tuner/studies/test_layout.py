@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from search_spaces.errors import UserError
+from tests.support import TINY_PROBE
 from tuner._cli.main import main
 from tuner._driver.setting_up import Bench
 from tuner._request import Request
@@ -121,3 +122,45 @@ def test_bad_input_stops_before_training(workspace, capsys, words, message):
     assert main([*words.split(), "--workspace", str(workspace)]) == 2
     assert message in capsys.readouterr().err
     assert not list(workspace.glob("segments/*"))
+
+
+def test_a_grid_can_name_its_method(workspace):
+    grid = {"lambda": [0.1, 0.2], "cs_cd.lambda": [0.5]}
+    points = layout_of(workspace, "comparison", grid=grid).points
+    grids = {point.arm.method: point.request.grid.get("lambda") for point in points}
+    assert (grids["cs"], grids["cs_cd"], grids["an"]) == ([0.1, 0.2], [0.5], None)
+    for key, message in (
+        ("cs_dc.lambda", "unknown method 'cs_dc'"),
+        ("an.lambda", "not to an"),
+        ("an.lr", "share lr"),
+    ):
+        with pytest.raises(UserError, match=message):
+            layout_of(workspace, "comparison", grid={key: [0.1]})
+
+
+@pytest.fixture
+def few_rows(workspace, tmp_path):
+    generator = np.random.default_rng(0)
+    labels = generator.random((60, 3)) < 0.6
+    np.savez(tmp_path / "t.npz", features=generator.normal(size=(60, 4)), labels=labels)
+    assert main(["data", "add", "t", str(tmp_path / "t.npz"), "--workspace", str(workspace)]) == 0
+
+
+def test_a_table_beside_images_leaves_their_settings_alone(workspace, few_rows):
+    flags = Request("sweep", "", "", preset="probe", settings=TINY_PROBE, workspace=workspace)
+    request = StudyRequest("comparison", ("t", "digits"), {}, ("an",), None, flags)
+    table, images = lay_out(request, Bench(flags, True)).points
+    assert "backbone" in images.request.settings.keys() - table.request.settings.keys()
+    with pytest.raises(UserError, match="is about images"):
+        layout_of(workspace, "comparison", "t", settings=TINY_PROBE)
+
+
+def test_probes_rate_follows_the_backbone_and_the_number_of_images(workspace, few_rows):
+    def rate(dataset, **settings):
+        flags = {"preset": "probe", "settings": settings}
+        search = layout_of(workspace, "outputs", dataset, **flags).points[0].sweep.planner.search
+        return search.settings(search.method, {})["lr"], search.as_preset()["lr"]
+
+    assert rate("digits", weights="random", subsample=0.1) == (1e-3, 1e-3)
+    assert rate("digits", weights="random", backbone="dinov2_small") == (3e-4, 3e-4)
+    assert (rate("t"), rate("t", lr=0.1)) == ((3e-3, 3e-3), (0.1, 3e-3))
