@@ -15,7 +15,7 @@ from search_spaces.settings import Value, format_value, in_order
 
 _MARKS = {"failed": "×", "pruned": "·", "unfinished": "?"}
 _MOST_MARKS = 400
-_MOST_NUMBERS_A_SIDE = 6
+_NUMBERS_IN_A_ROW = 6
 SCORE = "best validation mAP (%)"
 
 
@@ -132,7 +132,7 @@ def _draw_heat_map(axes: Axes, grid: ScoreGrid, noise: float | None) -> None:
     label = SCORE + (f"\nstd over seeds: {noise:.2f}" if noise else "")
     bar = axes.figure.colorbar(image, ax=axes, label=label, extend="min" if floor else "neither")
     bar.formatter.set_useOffset(False)  # type: ignore[attr-defined]
-    if max(grid.scores.shape) <= _MOST_NUMBERS_A_SIDE:
+    if len(grid.columns) <= _NUMBERS_IN_A_ROW and len(grid.rows) <= 2 * _NUMBERS_IN_A_ROW:
         for row, column in np.argwhere(np.isfinite(grid.scores)):
             score = grid.scores[row, column]
             ink = "black" if score > np.mean(image.get_clim()) else "white"

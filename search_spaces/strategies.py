@@ -12,6 +12,14 @@ MODES = (*EQUAL_COST, "ipa", "count")
 TIME_RATIOS = {**EQUAL_COST, "ipa": 1.0, "count": 1.0}
 """Of the time for all labels. The paper times no count; to count, one must find every class."""
 FEWEST_IMAGES = 20
+MEANINGS = {
+    "lpa-1": "one label: the largest object",
+    "lpa-2": "one label: the largest of a group",
+    "lpa-3": "one label: any class present",
+    "ipa": "all labels",
+    "count": "one label, and a count for some",
+}
+"""What each strategy gives an image."""
 
 # Parameters stand at mid-grid: a bought validation set is too small to search on.
 _FOR_SINGLE_POSITIVES = ("lpa_an", "em")

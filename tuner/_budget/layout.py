@@ -14,6 +14,7 @@ from tuner._budget.request import BudgetRequest
 from tuner._driver.setting_up import Bench, Sweep
 from tuner._results import LabellingTime
 
+_FEW_TEST_IMAGES = 100
 _SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 _SETTABLE = {"noise", "subsample", *(each.name for each in TRAINING)} - {"epoch_size"}
 
@@ -35,7 +36,8 @@ def lay_out_budget(
     if pilot.search.partial:
         raise UserError(
             f"plan hides labels, so its pilot must be fully labelled, and {request.flags.dataset} "
-            "is not. Label a small folder to the end with `tuner annotate --mode ipa`."
+            "is not. Give a few hundred images all their labels: with `tuner annotate --mode ipa`, "
+            "or in a spreadsheet for `tuner data add --full`."
         )
     dataset, settings = pilot.materials.dataset, pilot.search.settings(pilot.search.method, {})
     size = sum(map(len, train_and_val_rows(dataset, float(settings["subsample"]))))
@@ -43,6 +45,11 @@ def lay_out_budget(
         raise UserError(f"the pilot has {size} train and val images. It needs {FEWEST_IMAGES}.")
     possible = single_positive_modes(dataset)
     warnings = _unsimulated(possible)
+    if len(dataset.test) < _FEW_TEST_IMAGES:
+        warnings.append(
+            f"the pilot has only {len(dataset.test)} test images, so its scores are rough, and "
+            "likely higher than on many. The spreads leave that out."
+        )
     simulations = []
     for strategy in strategies_for(possible, {mode: each.seconds for mode, each in prices.items()}):
         most = min(size, strategy.images(request.hours))

@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> tuple[dict[str, object], str]:
+    from search_spaces.strategies import MEANINGS
     from tuner._api import plan
     from tuner._cli.summaries import warning_lines
 
@@ -37,6 +38,7 @@ def run(arguments: Namespace) -> tuple[dict[str, object], str]:
     rows = [
         (
             s.name,
+            MEANINGS[s.name],
             s.images,
             f"{s.test_map.mean:.2f} ± {s.test_map.std:.2f}",
             "extrapolated" * s.extrapolated,
@@ -47,7 +49,7 @@ def run(arguments: Namespace) -> tuple[dict[str, object], str]:
         *("", f"{result.budget_hours:g} hours of labelling on {result.dataset}", ""),
         *table([("Mode", "Seconds", "Source"), *times]),
         "",
-        *table([("Strategy", "Images", "Test mAP", ""), *rows]),
+        *table([("Strategy", "An image gets", "Images", "Test mAP", ""), *rows]),
         *("", result.advice, f"The curves are in {result.files[0]}"),
         *warning_lines(result.warnings),
     ]

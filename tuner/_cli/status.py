@@ -55,6 +55,7 @@ def describe_status(status: dict[str, Any]) -> str:
             test = result["test_map"]
             spread = f" ± {test['std']:.2f}" if len(test["seeds"]) > 1 else ""
             facts += [("chosen", assignments(result["best"]))]
+            facts += [("val mAP", f"{result['val_map']:.2f}")]
             facts += [("test mAP", f"{test['mean']:.2f}{spread}")]
         lines += ["", sweep["command"], *table(facts)]
     return "\n".join(lines)

@@ -11,6 +11,10 @@ from tuner._driver.outlook import Cost, Outlook
 from tuner._request import Request
 from tuner._results import EpochCounts, SweepResult, TrainResult, TrialCounts
 from tuner._wording import counted, size, span, typed
+from tuner._workspace.winners import Winner, rivals_of
+from tuner._workspace.workspace import Workspace
+
+_RANKED = 5
 
 
 def describe_sweep(result: SweepResult, request: Request) -> str:
@@ -32,7 +36,17 @@ def describe_sweep(result: SweepResult, request: Request) -> str:
     ]
     heading = f"{result.method} on {result.dataset}, preset {result.preset}"
     lines = ["", heading, "", *table(rows), "", *table(facts), *warning_lines(result.warnings)]
-    return "\n".join([*lines, "", "Next:", *table(_next_steps(request, result))])
+    workspace = Workspace.locate(request.workspace)
+    rivals = rivals_of(workspace, result.dataset, result.method, result.preset)
+    steps = _next_steps(request, result, rivals)
+    return "\n".join([*lines, *_ranking(rivals), "", "Next:", *table(steps)])
+
+
+def _ranking(rivals: Sequence[Winner]) -> list[str]:
+    if len(rivals) < 2:
+        return []
+    rows = [(w.request["method"], w.preset, f"{w.val_map:.2f}") for w in rivals[:_RANKED]]
+    return ["", "The best on these labels, by mean validation mAP:", *table(rows)]
 
 
 def describe_train(result: TrainResult) -> str:
@@ -65,7 +79,7 @@ def _candidates(name: str, grid: Sequence[Value], stage: str) -> str:
 def describe_cost(outlook: Cost) -> list[str]:
     epochs, (low, high) = outlook.epochs, outlook.epochs.trained_range
     about = "about " * epochs.estimated
-    depends = " (it depends on the winners, and on e_w)" if low != high else ""
+    depends = " (it depends on the winners, and on the warm-up's length)" if low != high else ""
     facts = [
         ("Trials", f"{outlook.trials.total}, of which {outlook.trials.reused} reuse earlier work"),
         ("Epochs", f"{about}{span(low, high)} to train, of {epochs.nominal} nominal{depends}"),
@@ -101,24 +115,30 @@ def _near(path: str) -> str:
     return str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path
 
 
-def _next_steps(request: Request, result: SweepResult) -> list[tuple[str, str]]:
-    shared = {setting.name for setting in (*TRAINING, *SUPERVISION)}
-    baseline = replace(
-        request,
-        method="em" if request.method == "an" else "an",
-        settings={key: value for key, value in request.settings.items() if key in shared},
-        grid={key: grid for key, grid in request.grid.items() if key in shared},
-        search="staged",
-        trials=None,
-        plugins=(),
-    )
+def _next_steps(
+    request: Request, result: SweepResult, rivals: Sequence[Winner]
+) -> list[tuple[str, str]]:
     where = ["--workspace", str(request.workspace)] if request.workspace else []
-    export = ["export", result.dataset, result.method, "--preset", result.preset, *where]
-    steps = [
-        (typed(*baseline.words()), "# to compare with"),
+    steps = [(typed("ui", *where), "# every run and its curves")] * (request.tracking_uri is None)
+    tried = {request.method, *(w.request["method"] for w in rivals if w.preset == result.preset)}
+    if untried := next((method for method in ("an", "em") if method not in tried), None):
+        shared = {setting.name for setting in (*TRAINING, *SUPERVISION)}
+        baseline = replace(
+            request,
+            method=untried,
+            settings={key: value for key, value in request.settings.items() if key in shared},
+            grid={key: grid for key, grid in request.grid.items() if key in shared},
+            search="staged",
+            trials=None,
+            plugins=(),
+        )
+        steps.append((typed(*baseline.words()), "# to compare with"))
+    method, preset = result.method, result.preset
+    if rivals:
+        method, preset = rivals[0].request["method"], rivals[0].preset
+    export = ["export", result.dataset, method, "--preset", preset, *where]
+    return [
+        *steps,
         (typed("report", *request.store_flags()), "# tables, figures and an audit"),
-        (typed(*export), "# the winner as one file"),
+        (typed(*export), "# the best model as one file"),
     ]
-    if request.tracking_uri is None:
-        steps.insert(0, (typed("ui", *where), "# every run and its curves"))
-    return steps

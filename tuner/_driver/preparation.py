@@ -41,6 +41,10 @@ class Preparation:
             self._ready[asked] = self._prepare(material)
         return self._ready[asked]
 
+    @property
+    def count(self) -> int:
+        return len(self._ready)
+
     def forget(self) -> None:
         """Check every file again when it is next needed."""
         self._ready.clear()

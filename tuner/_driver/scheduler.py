@@ -212,7 +212,10 @@ class Scheduler:
         if plan and plan.current.waiting:
             has_checkpoint = self._bench.ledger.has_checkpoint
             inputs_for, slots = self._preparation.inputs_for, self.resources.slots
+            prepared = self._preparation.count
             jobs = plan_jobs(plan.current, has_checkpoint, inputs_for, self._busy, slots)
+            if self._preparation.count > prepared:
+                lane.planned(plan)  # Or the caches' progress would stay up for a whole epoch.
             self.presence.note(
                 lane.sweep.id, {name for job in jobs for name in job.setup.inputs.sizes}
             )

@@ -37,6 +37,10 @@ class Winner:
     full_test: bool
     seeds: list[SeedWinner]
 
+    @property
+    def val_map(self) -> float:
+        return sum(seed.val_map for seed in self.seeds) / len(self.seeds)
+
 
 def save_winner(workspace: Workspace, winner: Winner) -> None:
     write_json(workspace.winners / f"{winner.sweep}.json", asdict(winner), VERSION)
@@ -51,3 +55,19 @@ def all_winners(workspace: Workspace) -> list[Winner]:
         if content
     ]
     return sorted(winners, key=lambda winner: winner.finished)
+
+
+def rivals_of(workspace: Workspace, dataset: str, method: str, preset: str) -> list[Winner]:
+    """What `export` would take for each method and preset on that sweep's labels, best first."""
+    latest = {
+        (each.request["method"], each.preset): each
+        for each in all_winners(workspace)
+        if (each.request["command"], each.request["dataset"]) == ("sweep", dataset)
+    }
+
+    def labels(winner: Winner) -> tuple[object, ...]:
+        return winner.recipe["data"], winner.settings["validation"]
+
+    own = latest.get((method, preset))
+    rivals = [each for each in latest.values() if own and labels(each) == labels(own)]
+    return sorted(rivals, key=lambda each: -each.val_map)

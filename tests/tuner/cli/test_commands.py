@@ -58,3 +58,15 @@ def test_a_resnet_trains_on_real_images(real_data, workspace, capsys):
     assert main([*command, *flags(settings, {}), "--workspace", str(workspace), "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert result["best_epoch"] == 1 and 0 < result["test_map"] < 100
+
+
+def test_the_stage_shows_again_once_the_caches_are_built(tmp_path, capsys, monkeypatch):
+    said_before_training = []
+
+    def run_job(*arguments):
+        said_before_training.append(capsys.readouterr().err.splitlines()[-1])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("trainables.training.worker.run_job", run_job)
+    assert main(["train", "digits", "an", "--workspace", str(tmp_path)]) == 130
+    assert said_before_training[0].startswith("Stage 1")

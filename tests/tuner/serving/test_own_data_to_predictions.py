@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 from contextlib import redirect_stdout
 from functools import partial
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from openpyxl import load_workbook
 from PIL import Image
 from safetensors import safe_open
 
@@ -139,6 +141,45 @@ def test_csv_keeps_names_as_text_and_needs_no_workspace(folder, exported, tmp_pa
     assert sorted(path.name for path in tmp_path.iterdir()) == ["=cmd.png", "out.csv"]
 
 
+def test_a_workbook_keeps_names_as_text_and_scores_as_numbers(
+    folder, exported, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for name in ("=été.png", "bell\a.png"):
+        shutil.copy(folder / "images" / "000.png", name)
+    found = command("predict", exported.file, ".", "--out", "out.xlsx")["predictions"][0]
+    header, first, second = load_workbook("out.xlsx").active.rows
+    assert [cell.value for cell in header[2:]] == [f"score_{name}" for name in found["scores"]]
+    assert (first[0].value, first[0].data_type, second[0].value) == (
+        "=été.png",
+        "s",
+        r"bell\x07.png",
+    )
+    assert [cell.value for cell in first[2:]] == pytest.approx(list(found["scores"].values()))
+
+
+def test_many_inputs_without_a_label_draw_a_warning(folder, exported, tmp_path):
+    assert not command("predict", exported.file, folder / "images")["warnings"]
+    strict = tuner.export("tags", "an", tmp_path / "m", workspace=folder / "ws", k_mean=0.1)
+    (warning,) = command("predict", strict.file, folder / "images")["warnings"]
+    assert "of 300 inputs got no label" in warning
+
+
+def test_a_sweep_ranks_its_rivals_and_offers_the_best(folder, tmp_path, capsys):
+    workspace = shutil.copytree(folder / "ws", tmp_path / "ws")
+
+    def said(method, *flags):
+        words = "sweep", "table", method, "--seeds", "1", *flags, "--workspace", str(workspace)
+        assert main(words) == 0
+        return capsys.readouterr().out
+
+    first = said("em", "--set", "alpha=0.1")
+    assert "sweep table an" in first and "The best on these labels" not in first
+    second = said("an", "--set", "lr=1e-6")
+    assert re.search(r"validation mAP:\n +em +probe +[\d.]+\n +an +probe", second)
+    assert "export table em" in second and "to compare with" not in second
+
+
 def test_unreadable_images_are_listed_or_skipped(folder, exported, tmp_path):
     shutil.copy(folder / "images" / "000.png", tmp_path / "good.PNG")
     for name in ("bad.jpg", "worse.png", "._good.png", "notes.txt"):
@@ -215,3 +256,10 @@ def test_a_feature_table_in_any_units_goes_from_training_to_predictions(folder, 
     np.save(tmp_path / "narrow.npy", np.zeros((2, 3)))
     with pytest.raises(tuner.UserError, match=r"this model takes \[rows, 10\]"):
         tuner.predict(exported.file, tmp_path / "narrow.npy")
+
+
+def test_a_tables_head_starts_by_expecting_one_label(folder, tmp_path):
+    train(folder, "table", "wan", None, lr=1e-9, epochs=1)
+    tuner.export("table", "wan", tmp_path / "m", workspace=folder / "ws")
+    scores = tuner.predict(tmp_path / "m", folder / "table.npz").filter(like="score_")
+    assert scores.sum(axis=1).mean() == pytest.approx(1, abs=0.3)
