@@ -1,10 +1,13 @@
-"""An Excel workbook, as the table of text that saving it as CSV would give."""
+"""An Excel workbook, as the table of text that its reader sees."""
 
 import io
+import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -18,29 +21,64 @@ from trainables.data.label_files.sources import read_bytes
 from trainables.data.label_files.table import Table
 
 _DAMAGE = (zipfile.BadZipFile, ParseError, LookupError, TypeError, ValueError, OSError)
+# openpyxl's streaming mode reports neither of these, and its other mode holds every cell.
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_UNCALCULATED = re.compile(
+    rb'<c r="([A-Z]+\d+)"(?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
+_GLANCE_ROWS = 100
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Table:
-    """Its first visible sheet that holds anything."""
+    """Its first visible sheet that holds a table."""
     content = io.BytesIO(read_bytes(path))
     try:
         with warnings.catch_warnings(action="ignore"):  # Of styles and drop-downs that it skips.
             sheets = [sheet for sheet in _sheets(path, content) if next(_rows(sheet), None)]
-            rows = list(_rows(sheets[0])) if sheets else []
+            if not sheets:
+                raise UserError(
+                    f"{path} has no visible sheet with anything on it. Save the labels again."
+                )
+            sheet = next(filter(_has_columns, sheets), sheets[0])
+            rows = list(_rows(sheet))
+            with sheet._get_source() as source:
+                markup = source.read()
     except _DAMAGE as error:
         raise UserError(
             f"{path} is damaged, locked by a password or no workbook ({error}). Save it as CSV."
         ) from error
-    if not rows:
-        raise UserError(f"{path} has no visible sheet with anything on it. Save the labels again.")
     width = max(len(cells) for _, cells in rows)
     limits.check_limit(path, len(rows) * width, limits.MAX_CELLS, "cells")
-    padded = ((number, cells + [""] * (width - len(cells))) for number, cells in rows)
-    table = table_of_rows(path, "Excel", padded, options)
-    if len(sheets) == 1:
-        return table
-    note = f"Read the sheet {sheets[0].title!r}, not {some(sheet.title for sheet in sheets[1:])}."
-    return replace(table, warnings=(*table.warnings, note))
+    rows = [(number, cells + [""] * (width - len(cells))) for number, cells in rows]
+    _fill_merged_down(rows, markup)
+    table = table_of_rows(path, "Excel", iter(rows), options)
+    notes = list(table.warnings)
+    if others := [each.title for each in sheets if each is not sheet]:
+        notes.append(f"Read the sheet {sheet.title!r}, not {some(others)}.")
+    if blank := [cell.decode() for cell in _UNCALCULATED.findall(markup)]:
+        notes.append(
+            f"The formulas in {some(blank)} were never calculated, and count as blank. "
+            "Open and save the workbook to calculate them."
+        )
+    return replace(table, warnings=tuple(notes))
+
+
+def _has_columns(sheet: Any) -> bool:
+    """A sheet of notes has one cell to a row."""
+    return any(sum(map(bool, cells)) > 1 for _, cells in islice(_rows(sheet), _GLANCE_ROWS))
+
+
+def _fill_merged_down(rows: list[Row], markup: bytes) -> None:
+    """Not across, where a merge is a title or a heading."""
+    from openpyxl.utils import range_boundaries
+
+    numbers = [number for number, _ in rows]
+    for merged in _MERGED.findall(markup):
+        column, top, _, bottom = range_boundaries(merged.decode())
+        covered = rows[bisect_left(numbers, top) : bisect_right(numbers, bottom)]
+        if covered and covered[0][0] == top and column <= len(covered[0][1]):
+            for _, cells in covered[1:]:
+                cells[column - 1] = covered[0][1][column - 1]
 
 
 def _sheets(path: Path, content: io.BytesIO) -> list[Any]:

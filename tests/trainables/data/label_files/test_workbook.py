@@ -58,6 +58,30 @@ def test_the_first_visible_sheet_is_read_and_the_others_are_named(saved, stated)
     assert file.warnings == ("Read the sheet 'Sheet', not 'old'.",)
 
 
+def test_a_sheet_of_notes_before_the_table_is_passed_over(saved, stated):
+    def add_notes(book):
+        book.create_sheet("Read me", 0).append(["One tag for each image, please."])
+
+    file = read_label_file(saved([["image", "tag"], ["a.jpg", "cat"]], add_notes))
+    assert stated(file) == {"a.jpg": "cat"}
+    assert file.warnings == ("Read the sheet 'Sheet', not 'Read me'.",)
+
+
+def test_a_cell_merged_down_holds_for_each_of_its_rows(saved, stated):
+    def merge(book):
+        for cells in ("A1:B1", "B3:B5", "D3:D4", "A20:A21"):
+            book.active.merge_cells(cells)
+
+    rows = [["Our pets"], ["image", "tag"], ["a.jpg", "cat"], ["b.jpg"], ["c.jpg"]]
+    file = read_label_file(saved([*rows, ["d.jpg", "dog"]], merge))
+    assert stated(file) == {"a.jpg": "cat", "b.jpg": "cat", "c.jpg": "cat", "d.jpg": "dog"}
+
+
+def test_a_formula_without_a_value_is_a_warning(saved):
+    file = read_label_file(saved([["image", "tag"], ["a.jpg", "cat"], ["b.jpg", "=B2"]]))
+    assert any("formulas in 'B3' were never calculated" in each for each in file.warnings)
+
+
 def test_a_slip_is_named_by_its_row(saved):
     rows = [["image", "cat", "dog"], [], *([f"{n}.jpg", 1, 0] for n in range(9)), ["x.jpg", 7, 1]]
     with pytest.raises(UserError, match="row 12: column 'cat' holds '7'"):
