@@ -53,7 +53,8 @@ PRESETS = {
         Preset(
             "small",
             "ResNet-18 at 128, fine-tuned",
-            {"backbone": "resnet18", "resolution": 128, "lr": 1e-3},
+            {"backbone": "resnet18", "resolution": 128, "lr": 3e-4},
+            for_few_images={"lr": 1e-3},
             for_annotation={**SHORT_RECIPE, "augmentation": "strong"},
         ),
         Preset(

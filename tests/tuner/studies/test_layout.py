@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from search_spaces.errors import UserError
-from tests.support import TINY_PROBE
+from tests.support import TINY_PROBE, trial_of, write_voc
 from tuner._cli.main import main
 from tuner._driver.setting_up import Bench
 from tuner._request import Request
@@ -164,3 +164,13 @@ def test_probes_rate_follows_the_backbone_and_the_number_of_images(workspace, fe
     assert rate("digits", weights="random", subsample=0.1) == (1e-3, 1e-3)
     assert rate("digits", weights="random", backbone="dinov2_small") == (3e-4, 3e-4)
     assert (rate("t"), rate("t", lr=0.1)) == ((3e-3, 3e-3), (0.1, 3e-3))
+
+
+def test_smalls_rate_follows_the_number_of_images(workspace, tmp_path):
+    write_voc(tmp_path)
+    flags = {"preset": "small", "settings": {"weights": "random"}}
+    rates = [
+        trial_of(workspace, "an", **flags, **data).material.recipe.lr
+        for data in ({}, {"dataset": "voc", "data": tmp_path})
+    ]
+    assert rates == [3e-4, 1e-3]
