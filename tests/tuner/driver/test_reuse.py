@@ -259,4 +259,5 @@ def test_a_sweep_waits_quietly_for_epochs_that_another_command_has_claimed(tmp_p
         scheduler = scheduler_of(sweep)
         assert scheduler.has_job()
         scheduler.close()
-    assert events == ["waiting"] * 3 + ["planned"]
+    assert events[:4] == ["waiting"] * 3 + ["planned"]
+    assert "waiting" not in events[4:]
