@@ -1,5 +1,6 @@
 """Ray, in silence: a private instance that stays on loopback, or the user's cluster."""
 
+import gc
 import logging
 import os
 import secrets
@@ -18,10 +19,6 @@ from search_spaces.errors import UserError
 from tuner._environment import overriding, switch_off_telemetry
 from tuner._wording import first_line
 
-_ALWAYS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
-# Without this Ray swaps 127.0.0.1 for the machine's outward address.
-_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-
 
 @contextmanager
 def ray_session(cores: int, gpus: int) -> Iterator[Path]:
@@ -33,7 +30,8 @@ def ray_session(cores: int, gpus: int) -> Iterator[Path]:
         folder = tempfile.TemporaryDirectory(prefix="tuner", dir=base, ignore_cleanup_errors=True)
         scratch = stack.enter_context(folder)
         if not has_joined():
-            stack.enter_context(overriding(_ALWAYS | _ON_LOOPBACK))
+            # Without this Ray swaps 127.0.0.1 for the machine's outward address.
+            stack.enter_context(_off("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "ENABLE_RAY_CLUSTER"))
             stack.enter_context(_connection())
             from ray._private.node import Node
 
@@ -60,7 +58,7 @@ def joined(address: str) -> Iterator[None]:
     if has_joined():
         raise UserError("this process has already joined a Ray instance. Leave out the address.")
     _check_address(address)
-    with overriding(_ALWAYS), _connection():
+    with _connection():
         try:
             _init(address=address)
         except Exception as error:  # Ray raises several kinds, some from C++.
@@ -95,13 +93,34 @@ def has_joined() -> bool:
 
 
 @contextmanager
+def _off(variable: str, constant: str) -> Iterator[None]:
+    """Ray's processes read the variable. This one keeps what it read when Ray was imported."""
+    from ray._private import ray_constants
+
+    with overriding({variable: "0"}), mock.patch.object(ray_constants, constant, False):
+        yield
+
+
+@contextmanager
 def _connection() -> Iterator[None]:
+    with _off("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
+        try:
+            yield
+        finally:
+            _shut_down()
+
+
+def _shut_down() -> None:
+    """If another thread collected one of Ray's references meanwhile, Ray would end the process."""
     import ray
 
+    collecting = gc.isenabled()
+    gc.disable()
     try:
-        yield
-    finally:
         ray.shutdown()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _init(**options: Any) -> None:
