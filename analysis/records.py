@@ -13,6 +13,8 @@ Scores = Mapping[str, np.ndarray]
 """The arrays of a winner's scores file."""
 PLUGIN = "plug-in"
 """Among a sweep's versions, the hash of its user's code."""
+CLASS_NAMES = "class_names"
+"""Among what a sweep knows: an image–text model read the names of the classes."""
 _SYMBOLS = {"lambda": "λ", "eta": "η", "phi": "φ", "gamma": "γ", "warmup_epochs": "e_w"}
 
 

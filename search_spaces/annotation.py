@@ -1,7 +1,7 @@
 """The annotation-cost paper's measurements, its recipe and its grid."""
 
 from search_spaces.settings import Value
-from search_spaces.stages import SearchSpace, Stage
+from search_spaces.stages import Scope, SearchSpace, Stage
 
 SOURCE = "On the Cost-Effectiveness of Partially-Annotating Methods for Multi-Label Learning"
 
@@ -30,9 +30,11 @@ _WARMUP_EPOCHS = {"lpa_pl": (7, 2), "ipa_pl": (12, 3)}
 _TAU = (0.5, 0.6, 0.7, 0.8, 0.9)
 
 
-def lpa_pl_space(dataset: str, preset: str) -> SearchSpace:
-    return SearchSpace((Stage({"tau": _TAU}),), None, _WARMUP_EPOCHS["lpa_pl"][preset != "paper"])
+def lpa_pl_space(scope: Scope) -> SearchSpace:
+    return SearchSpace(
+        (Stage({"tau": _TAU}),), None, _WARMUP_EPOCHS["lpa_pl"][scope.preset != "paper"]
+    )
 
 
-def ipa_pl_space(dataset: str, preset: str) -> SearchSpace:
-    return SearchSpace((), {}, _WARMUP_EPOCHS["ipa_pl"][preset != "paper"])
+def ipa_pl_space(scope: Scope) -> SearchSpace:
+    return SearchSpace((), {}, _WARMUP_EPOCHS["ipa_pl"][scope.preset != "paper"])

@@ -1,6 +1,6 @@
 """The baselines' grids and their authors' winners. All use the preset's lr and batch size."""
 
-from search_spaces.stages import Grids, SearchSpace, Stage, is_built_in, published_on
+from search_spaces.stages import Grids, Scope, SearchSpace, Stage, is_built_in, published_on
 
 # Zhou et al. (2022) publish winners and no grid; these grids are ours, and hold the winners.
 ALPHA = (0.01, 0.02, 0.05, 0.1, 0.2)
@@ -9,6 +9,9 @@ BETA = (0.02, 0.2, 0.4, 0.9)
 _EM = {"alpha": (0.2, 0.1, 0.1, 0.01)}
 _APL = {"beta": (0.02, 0.9, 0.2, 0.4)}
 _APL_WARMUP_EPOCHS = {"nus": 4, "cub": 3}
+
+# The grid is ours: the authors' code holds one set of values, for VOC.
+GR_STAGE = Stage({"w_end": (2.0, 5.0, 10.0), "b_end": (-2.0, -5.0, -8.0), "q3": (1.0, 1.5)})
 
 _DELTA = (0.1, 0.2, 0.3, 0.4, 0.5)
 _BEST_DELTA = {
@@ -19,36 +22,46 @@ _BEST_DELTA = {
 }
 
 
-def _alpha(dataset: str) -> Grids:
-    return {"alpha": ALPHA if is_built_in(dataset) else WIDE_ALPHA}
+def alpha_grid(scope: Scope) -> Grids:
+    return {"alpha": ALPHA if is_built_in(scope.dataset) else WIDE_ALPHA}
 
 
-def em_space(dataset: str, preset: str) -> SearchSpace:
-    return SearchSpace((Stage(_alpha(dataset)),), published_on(dataset, _EM))
+def em_space(scope: Scope) -> SearchSpace:
+    return SearchSpace((Stage(alpha_grid(scope)),), published_on(scope.dataset, _EM))
 
 
 def apl_warmup_epochs(dataset: str) -> int:
     return _APL_WARMUP_EPOCHS.get(dataset, 5)
 
 
-def em_apl_space(dataset: str, preset: str) -> SearchSpace:
-    stages = Stage(_alpha(dataset), warmup=True), Stage({"beta": BETA})
-    return SearchSpace(stages, published_on(dataset, _EM | _APL), apl_warmup_epochs(dataset))
+def em_apl_space(scope: Scope) -> SearchSpace:
+    stages = Stage(alpha_grid(scope), warmup=True), Stage({"beta": BETA})
+    return SearchSpace(
+        stages, published_on(scope.dataset, _EM | _APL), apl_warmup_epochs(scope.dataset)
+    )
 
 
-def large_loss_space(method: str, dataset: str, preset: str) -> SearchSpace:
-    winner = published_on(dataset, {"delta": _BEST_DELTA[method]})
+def large_loss_space(method: str, scope: Scope) -> SearchSpace:
+    winner = published_on(scope.dataset, {"delta": _BEST_DELTA[method]})
     return SearchSpace((Stage({"delta": _DELTA}),), winner)
 
 
-def gr_space(dataset: str, preset: str) -> SearchSpace:
-    # The grid is ours: the authors' code holds one set of values, for VOC.
-    stage = Stage({"w_end": (2.0, 5.0, 10.0), "b_end": (-2.0, -5.0, -8.0), "q3": (1.0, 1.5)})
+def hill_space(scope: Scope) -> SearchSpace:
+    # The grid is ours: the authors use 1, and recommend 0.5 to 1.
+    winner = published_on(scope.dataset, {"margin": (1.0, 1.0, 1.0, 1.0)})
+    return SearchSpace((Stage({"margin": (0.0, 0.5, 1.0, 2.0, 4.0)}),), winner)
+
+
+def logistic_space(scope: Scope) -> SearchSpace:
+    return SearchSpace((Stage({"c": (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0)}),))
+
+
+def gr_space(scope: Scope) -> SearchSpace:
     winner = {"w_end": 2.0, "b_end": -2.0, "q3": 1.0}
-    return SearchSpace((stage,), winner if dataset == "voc" else None)
+    return SearchSpace((GR_STAGE,), winner if scope.dataset == "voc" else None)
 
 
-def plc_space(dataset: str, preset: str) -> SearchSpace:
+def plc_space(scope: Scope) -> SearchSpace:
     # The grid is ours: the authors use 0.6 throughout.
-    winner = published_on(dataset, {"tau": (0.6, 0.6, 0.6, 0.6)})
+    winner = published_on(scope.dataset, {"tau": (0.6, 0.6, 0.6, 0.6)})
     return SearchSpace((Stage({"tau": (0.6, 0.7, 0.8, 0.9)}),), winner)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from search_spaces.baselines import BETA, apl_warmup_epochs
-from search_spaces.stages import Grids, SearchSpace, Stage, is_built_in, published_on
+from search_spaces.stages import Grids, Scope, SearchSpace, Stage, is_built_in, published_on
 
 LAMBDA = (0.01, 0.1, 0.15, 0.2, 0.3, 0.35)
 # With few classes, the best weight of unknown labels lies far past the paper's candidates.
@@ -45,19 +45,23 @@ _COUNT_WINNERS = {
 }
 
 
-def _lambda(dataset: str) -> Grids:
-    return {"lambda": LAMBDA if is_built_in(dataset) else WIDE_LAMBDA}
+def _lambda(scope: Scope) -> Grids:
+    return {"lambda": LAMBDA if is_built_in(scope.dataset) else WIDE_LAMBDA}
 
 
-def cs_space(dataset: str, preset: str) -> SearchSpace:
-    return SearchSpace((Stage(_lambda(dataset)),), published_on(dataset, _CS_WINNERS))
+def cs_space(scope: Scope) -> SearchSpace:
+    return SearchSpace((Stage(_lambda(scope)),), published_on(scope.dataset, _CS_WINNERS))
 
 
-def two_phase_space(method: str, dataset: str, preset: str) -> SearchSpace:
-    gamma = PUBLISHED_GAMMA[method].get(dataset, WIDE_GAMMA) if preset == "paper" else WIDE_GAMMA
+def two_phase_space(method: str, scope: Scope) -> SearchSpace:
+    gamma = (
+        PUBLISHED_GAMMA[method].get(scope.dataset, WIDE_GAMMA)
+        if scope.preset == "paper"
+        else WIDE_GAMMA
+    )
     return SearchSpace(
-        (Stage(_lambda(dataset), warmup=True), *_count_stages({"gamma": gamma})),
-        published_on(dataset, {**_FORK_WINNERS, **_COUNT_WINNERS[method]}),
+        (Stage(_lambda(scope), warmup=True), *_count_stages({"gamma": gamma})),
+        published_on(scope.dataset, {**_FORK_WINNERS, **_COUNT_WINNERS[method]}),
     )
 
 
@@ -65,20 +69,18 @@ def _count_stages(gamma: Grids) -> tuple[Stage, ...]:
     return Stage({"a": A}), Stage({"eta": ETA, "phi": PHI}), Stage(gamma)
 
 
-def cs_apl_space(dataset: str, preset: str) -> SearchSpace:
-    stages = Stage(_lambda(dataset), warmup=True), Stage({"beta": BETA})
-    return SearchSpace(stages, warmup_epochs=apl_warmup_epochs(dataset))
+def cs_apl_space(scope: Scope) -> SearchSpace:
+    stages = Stage(_lambda(scope), warmup=True), Stage({"beta": BETA})
+    return SearchSpace(stages, warmup_epochs=apl_warmup_epochs(scope.dataset))
 
 
-def cs_role_space(dataset: str, preset: str) -> SearchSpace:
-    return SearchSpace((Stage(_lambda(dataset)),))
+def cs_role_space(scope: Scope) -> SearchSpace:
+    return SearchSpace((Stage(_lambda(scope)),))
 
 
-def combination_space(
-    base: Callable[[str, str], SearchSpace], dataset: str, preset: str
-) -> SearchSpace:
+def combination_space(base: Callable[[Scope], SearchSpace], scope: Scope) -> SearchSpace:
     """The base method's stages, of which the first is the warm-up's, then the count term's."""
-    space = base(dataset, preset)
+    space = base(scope)
     first, *rest = space.stages
     stages = replace(first, warmup=True), *rest, *_count_stages({"gamma": WIDE_GAMMA})
     return replace(space, stages=stages)

@@ -1,10 +1,10 @@
 """Backbone, resolution, optimiser and epochs, under one name."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from search_spaces.annotation import RECIPE, SHORT_RECIPE
-from search_spaces.settings import Value
+from search_spaces.settings import RELEASED_START, Value
 
 _SHARED: dict[str, Value] = {
     "epochs": 10,
@@ -14,6 +14,8 @@ _SHARED: dict[str, Value] = {
     "cache_gb": 20.0,
     "positives": 1,
     "validation": "full",
+    "head": "linear",
+    "head_init": RELEASED_START,
 }
 FEW_IMAGES = 500
 """With fewer train images, ten epochs are so few steps that a higher rate validates better."""
@@ -33,21 +35,27 @@ class Preset:
     for_few_images: Mapping[str, Value] = field(default_factory=dict)
     for_annotation: Mapping[str, Value] = field(default_factory=lambda: SHORT_RECIPE)
     """What the annotation-cost paper's methods change."""
+    rate: Callable[[int, int, str], float] | None = None
+    """Gives `lr` from the features' width, the number of train images and the head."""
+
+    def recipe_for(self, head_init: Value | None) -> "Preset":
+        """This preset, or under `head_init=torch`, the one of its name in the first release."""
+        return _RELEASED[self.name] if head_init == RELEASED_START else self
 
     def defaults(self, dataset: str, annotation: bool = False) -> dict[str, Value]:
         changes = self.for_annotation if annotation else self.by_dataset.get(dataset, {})
         return {**_SHARED, **self.settings, **changes}
 
 
-PRESETS = {
+_RELEASED = {
     preset.name: preset
     for preset in (
         Preset(
             "paper",
             "the recipe of the method's paper: ResNet-50 at 448, fine-tuned",
-            {"backbone": "resnet50", "resolution": 448, "lr": 1e-5},
+            {"backbone": "resnet50", "resolution": 448, "lr": 1e-5, "tiles": 4},
             pretrained="imagenet1k_v1",
-            by_dataset={"voc": {"batch_size": 8}, "cub": {"batch_size": 8, "lr": 5e-5}},
+            by_dataset={"voc": {"batch_size": 8}, "cub": {"batch_size": 8, "lr": 5e-5, "tiles": 5}},
             for_annotation=RECIPE,
         ),
         Preset(
@@ -76,5 +84,33 @@ PRESETS = {
 }
 
 
-def default_preset(dataset: str, table: bool) -> str:
-    return "probe" if table else "tiny" if dataset == "digits" else "paper"
+def probe_rate(width: int, train_images: int, head: str) -> float:
+    return 3e-4 if head == "patch" else 1e-4
+
+
+def _revised(name: str, **settings: Value) -> Preset:
+    return replace(_RELEASED[name], settings={**_RELEASED[name].settings, **settings})
+
+
+PRESETS = {
+    **_RELEASED,
+    "small": _revised("small", head_init="prior"),
+    "probe": replace(
+        _revised("probe", head_init="prior", lr=1e-4),
+        by_backbone={},
+        for_few_images={},
+        rate=probe_rate,
+    ),
+    # From scratch, zero weights hold back the layers below them.
+    "tiny": _revised("tiny", head_init="random", lr=5e-3, ema="auto"),
+}
+
+
+def follows_first_release(preset: Preset, fixed: Mapping[str, Value]) -> bool:
+    """Whether a search keeps the first release's grids, and may fork just before its last epoch."""
+    return fixed.get("head_init", preset.defaults("")["head_init"]) == RELEASED_START
+
+
+def default_preset(dataset: str, frozen: bool) -> str:
+    """`frozen` says that the data or the method needs frozen features."""
+    return "probe" if frozen else "tiny" if dataset == "digits" else "paper"

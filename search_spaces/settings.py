@@ -22,12 +22,16 @@ class Setting:
     """For a method's parameter that has no grid."""
     word: str | None = None
     """Accepted beside the numbers. A loss reads it as 0."""
+    forms: tuple[str, ...] = ()
+    """Accepted beside the choices, such as `timm:NAME`: any text after that prefix."""
 
     def parse(self, given: object) -> Value:
         """Give each value one form, so that `2`, `2.0` and `2e0` name the same segment."""
         text = str(given).strip()
-        if self.choices and text not in self.choices:
-            raise unknown_choice(f"{self.name} value", text, self.choices)
+        prefix, _, rest = text.partition(":")
+        has_form = rest and any(form.startswith(f"{prefix}:") for form in self.forms)
+        if self.choices and text not in self.choices and not has_form:
+            raise unknown_choice(f"{self.name} value", text, (*self.choices, *self.forms))
         value = text if self.kind is str or text == self.word else self._number(text)
         if value is None or value == "":
             raise UserError(f"{self.name} must be {self.accepts}, not {text!r}.")
@@ -42,7 +46,7 @@ class Setting:
     @property
     def accepts(self) -> str:
         if self.kind is str:
-            return ", ".join(self.choices) or "a name or a path"
+            return ", ".join((*self.choices, *self.forms)) or "a name or a path"
         limits = {"above": self.above, "at least": self.at_least, "at most": self.at_most}
         bounds = [f"{word} {limit:g}" for word, limit in limits.items() if limit is not None]
         noun = "a whole number" if self.kind is int else "a number"
@@ -81,13 +85,26 @@ def assignments(values: Mapping[str, Value]) -> str:
 
 _BACKBONES = (
     *("resnet50", "resnet18", "resnet50_mldecoder", "vit", "vit_clip", "dinov2_small"),
-    *("tiny", "tiny_mldecoder", "tiny_vit"),
+    *("dinov2_base", "siglip_base", "tiny", "tiny_mldecoder", "tiny_vit"),
 )
+TIMM_PREFIX, HUB_PREFIX = "timm:", "hf:"
+_LIBRARY_MODELS = f"{TIMM_PREFIX}NAME", f"{HUB_PREFIX}REPO_OR_FOLDER"
+USUAL_TEXT_MODEL = "siglip_base"
+RELEASED_START = "torch"
+"""The `head_init` that also brings back the first release's rates, grids and keys."""
 SINGLE_POSITIVE = ("random", "lpa-1", "lpa-2", "lpa-3")
 
 TRAINING = (
-    Setting("backbone", str, "network", choices=_BACKBONES),
+    Setting("backbone", str, "network", choices=_BACKBONES, forms=_LIBRARY_MODELS),
     Setting("weights", str, "initial weights: a name such as a1_in1k, random, or a file"),
+    Setting("head", str, "patch takes each class's best patch", choices=("linear", "patch")),
+    Setting(
+        "head_init",
+        str,
+        "prior: zero weights and the loss's best bias; text: from the class names; "
+        "torch: random, with the first release's rates and grids",
+        choices=("prior", "text", "random", RELEASED_START),
+    ),
     Setting("resolution", int, "side of the square input, in pixels", at_least=16, at_most=2048),
     Setting("epochs", int, "epochs of a trial, warm-up included", at_least=1, at_most=10_000),
     Setting("lr", float, "Adam's learning rate", above=0),
@@ -106,6 +123,8 @@ TRAINING = (
         choices=("labelled", "all"),
     ),
 )
+READ_BY_ADAM = ("epochs", "lr", "batch_size", "weight_decay", "schedule", "ema", "epoch_size")
+"""They mean nothing to a method whose head is fitted at once."""
 
 SUPERVISION = (
     Setting(
@@ -126,8 +145,24 @@ CARDINALITY = (
     Setting("count_sample", int, "know the label counts of this many images alone", at_least=1),
 )
 
-SHARED = {setting.name: setting for setting in (*TRAINING, *SUPERVISION, *CARDINALITY)}
+CLASS_NAMES = (
+    Setting("class_texts", str, "a file of descriptions, read in place of the class names"),
+    Setting(
+        "teacher",
+        str,
+        "the image-text model that gives vlpl and gpr their pseudo-labels",
+        choices=(USUAL_TEXT_MODEL,),
+        forms=_LIBRARY_MODELS[1:],
+    ),
+    Setting(
+        "tiles", int, "gpr's teacher also scores this many crops a side", at_least=1, at_most=8
+    ),
+)
+
+SHARED = {each.name: each for each in (*TRAINING, *SUPERVISION, *CARDINALITY, *CLASS_NAMES)}
 """What every method accepts."""
+ADDED_LATER = frozenset({"head", "head_init", *(each.name for each in CLASS_NAMES)})
+"""The settings that the first release did not have."""
 
 WARMUP_EPOCHS = Setting(
     "warmup_epochs",

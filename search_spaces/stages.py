@@ -12,6 +12,16 @@ _BENCHMARKS = ("voc", "coco", "nus", "cub")
 
 
 @dataclass(frozen=True)
+class Scope:
+    """What a method's grids depend on."""
+
+    dataset: str
+    preset: str
+    released: bool = True
+    """The heads start as in the first release, for which its grids were chosen."""
+
+
+@dataclass(frozen=True)
 class Stage:
     grids: Grids
     warmup: bool = False
@@ -51,7 +61,7 @@ def published_on(dataset: str, table: Mapping[str, Sequence[Value]]) -> dict[str
     return {name: row[_BENCHMARKS.index(dataset)] for name, row in table.items()}
 
 
-def no_parameters(dataset: str, preset: str) -> SearchSpace:
+def no_parameters(scope: Scope) -> SearchSpace:
     return SearchSpace(published={})
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from ray import tune
 
 from trainables.allocator import keep_freed_memory
+from trainables.data.feature_cache import Extraction
 from trainables.storage.node_cache import fetch_missing
-from trainables.training.jobs import Placement, Recipe, Report
+from trainables.training.jobs import Placement, Report
 
 
 class JobTrainable(tune.Trainable):
@@ -32,18 +33,20 @@ class JobTrainable(tune.Trainable):
 
 
 class FeatureActor:
-    def __init__(self, recipe: Recipe, weights: Mapping[str, int], placement: Placement) -> None:
+    def __init__(
+        self, extraction: Extraction, weights: Mapping[str, int], placement: Placement
+    ) -> None:
         """`weights` holds the size of their file by its name, or nothing for random ones."""
         import torch
 
-        from trainables.data.features import Extractor
+        from trainables.data.extractor import Extractor
 
         assert placement.cache
         keep_freed_memory()
         torch.set_num_threads(placement.threads)
         folder = fetch_missing(placement.cache, weights)
         self._extractor = Extractor(
-            recipe, next((folder / name for name in weights), None), placement.gpu
+            extraction, next((folder / name for name in weights), None), placement.gpu
         )
 
     def extract(self, pixels: np.ndarray) -> np.ndarray:

@@ -4,8 +4,9 @@ from tuner import _shadowing  # noqa: F401
 
 # isort: split
 from search_spaces.errors import UserError
-from tuner._api import export, load_mlflow_model, plan, predict, report, study, sweep, train
+from tuner._api import auto, export, load_mlflow_model, plan, predict, report, study, sweep, train
 from tuner._results import (
+    AutoResult,
     ExportResult,
     PlanResult,
     ReportResult,
@@ -16,6 +17,7 @@ from tuner._results import (
 )
 
 __all__ = [
+    "AutoResult",
     "ExportResult",
     "PlanResult",
     "ReportResult",
@@ -24,6 +26,7 @@ __all__ = [
     "TrainResult",
     "TrainingError",
     "UserError",
+    "auto",
     "export",
     "plan",
     "predict",

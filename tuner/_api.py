@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainables.files import check_writable
+from tuner._auto.request import USUAL_MINUTES, AutoRequest
 from tuner._budget.request import BudgetRequest
 from tuner._driver.progress import SILENT, Progress, open_progress
 from tuner._request import Request, placement_of
 from tuner._results import (
+    AutoResult,
     ExportResult,
     PlanResult,
     ReportResult,
@@ -69,6 +71,42 @@ def sweep(
         workspace=_as_path(workspace),
     )
     return run(request, quiet)
+
+
+def auto(
+    dataset: str,
+    *,
+    max_minutes: float = USUAL_MINUTES,
+    data: str | Path | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, object] | None = None,
+    seeds: int = 3,
+    gpus_per_trial: float | str | None = None,
+    address: str | None = None,
+    storage: str | Path | None = None,
+    plugins: Iterable[str | Path] = (),
+    tracking_uri: str | None = None,
+    workspace: str | Path | None = None,
+    quiet: bool = False,
+) -> AutoResult:
+    """Choose backbone, head, method and parameters on validation, within `max_minutes`.
+
+    `export(dataset, "auto")` then writes the winner, which may be an average of several models.
+    """
+    flags = Request(
+        "sweep",
+        dataset,
+        "",
+        data=_as_path(data),
+        preset=preset,
+        settings=settings or {},
+        seeds=seeds,
+        **placement_of(gpus_per_trial, address, storage),
+        plugins=tuple(map(str, _as_tuple(plugins))),
+        tracking_uri=tracking_uri,
+        workspace=_as_path(workspace),
+    )
+    return run_auto(AutoRequest(max_minutes, flags), quiet)
 
 
 def train(
@@ -201,7 +239,7 @@ def report(
 
 def export(
     dataset: str,
-    method: str,
+    method: str | None = None,
     out: str | Path | None = None,
     *,
     preset: str | None = None,
@@ -213,10 +251,14 @@ def export(
     workspace: str | Path | None = None,
     quiet: bool = False,
 ) -> ExportResult:
-    """Write the latest finished sweep's winner as one safetensors file, and log it to MLflow."""
+    """Write a winner as one safetensors file, and log it to MLflow.
+
+    It takes the method's latest finished sweep, or with no method, the best model on validation.
+    """
     from tuner._serving.selecting import ExportRequest
 
-    file = Path(out or f"{dataset}-{method}.safetensors").expanduser()
+    name = f"{dataset}-{method}" if method else dataset
+    file = Path(out or f"{name}.safetensors").expanduser()
     check_writable(file)
     request = ExportRequest(
         dataset, method, file, preset, seed, thresholds, k_mean, tracking_uri, _as_path(workspace)
@@ -248,6 +290,13 @@ def run(request: Request, quiet: bool = False) -> SweepResult:
 
     with _resumable(request.words(), quiet) as progress:
         return run_request(request, progress)
+
+
+def run_auto(request: AutoRequest, quiet: bool = False) -> AutoResult:
+    from tuner._auto import run
+
+    with _resumable(request.words(), quiet) as progress:
+        return run.run_auto(request, progress)
 
 
 def run_study(request: StudyRequest, quiet: bool = False) -> StudyResult:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from search_spaces.errors import UserError
+from search_spaces.settings import HUB_PREFIX
 
 _STORED_AS_THEY_ARE = (
     "command",
@@ -56,7 +57,10 @@ class Request:
             return str(path.absolute() if path.is_file() else value)
 
         def spelled(key: str, value: object) -> str:
-            return anywhere(value) if key == "weights" else str(value)
+            folder = Path(str(value).removeprefix(HUB_PREFIX)).expanduser()
+            if str(value).startswith(HUB_PREFIX) and folder.is_dir():
+                return f"{HUB_PREFIX}{folder.absolute()}"
+            return anywhere(value) if key in ("weights", "class_texts") else str(value)
 
         return {
             **{name: getattr(self, name) for name in _STORED_AS_THEY_ARE},

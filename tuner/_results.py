@@ -89,6 +89,33 @@ class SweepResult:
 
 
 @dataclass(frozen=True)
+class LeaderboardRow:
+    method: str
+    backbone: str
+    head: str
+    val_map: float
+    """The mean over seeds."""
+    class_names: bool
+    weight: float
+    """Its share of the winner's logits."""
+    best: Mapping[str, Value]
+    command: str
+    """Runs this candidate as a sweep."""
+
+
+@dataclass(frozen=True)
+class AutoResult(SweepResult):
+    labels: str
+    leaderboard: tuple[LeaderboardRow, ...]
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each entry of the leaderboard."""
+        import pandas as pd
+
+        return pd.DataFrame(map(asdict, self.leaderboard))
+
+
+@dataclass(frozen=True)
 class ExportResult:
     file: str
     dataset: str

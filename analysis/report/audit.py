@@ -1,7 +1,7 @@
 """What a reviewer would ask of the results, answered in plain words."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from analysis.document import Items, Section
@@ -12,12 +12,14 @@ from analysis.report.edges import beyond, edge_of
 from analysis.report.gaps import Gap
 from analysis.report.panels import Panel
 from search_spaces.settings import SHARED, assignments, format_value
+from search_spaces.studies import FITTED_AT_ONCE, YARDSTICK
 
 _HEADINGS = {
     "missing": "Missing results",
     "code": "Results of different code",
     "failure": "Failed and diverged trials",
     "labels": "Partial labels in validation or test",
+    "yardstick": "Against logistic regression",
     "fairness": "Unequal budgets and information",
     "gap": "Gaps within noise",
     "edge": "Winners on the edge of their grid",
@@ -182,7 +184,8 @@ def audit_comparison(panel: Panel, gaps: Sequence[Gap]) -> Iterator[Finding]:
             f"{panel.label}: the tuning budgets are unequal, which favours the methods with more. "
             f"Configurations tried: {listed}.",
         )
-    lengths = _grouped({row: s.scored[0].epochs for row, s in sweeps.items() if s.scored})
+    trained = {row: s for row, s in sweeps.items() if s.scored and s.method not in FITTED_AT_ONCE}
+    lengths = _grouped({row: sweep.scored[0].epochs for row, sweep in trained.items()})
     if len(lengths) > 1:
         listed = "; ".join(f"{count} for {rows}" for count, rows in sorted(lengths.items()))
         yield Finding("fairness", f"{panel.label}: the epochs of a trial are unequal: {listed}.")
@@ -192,6 +195,24 @@ def audit_comparison(panel: Panel, gaps: Sequence[Gap]) -> Iterator[Finding]:
         text = f"{panel.label}: the information is unequal. Beside the observed labels, {listed}."
         yield Finding("fairness", text)
     yield from _noise(panel, gaps)
+    yield from _yardstick(panel, sweeps, gaps)
+
+
+def _yardstick(
+    panel: Panel, sweeps: Mapping[str, SweepRecord], gaps: Sequence[Gap]
+) -> Iterator[Finding]:
+    rows = [row for row, sweep in sweeps.items() if sweep.method == YARDSTICK]
+    if not rows and sweeps and panel.setup.preset == "probe":
+        flags = "".join(f" --set {assignments({key: value})}" for key, value in panel.setup.changed)
+        yield Finding(
+            "yardstick",
+            f"{panel.label}: there is no row for logistic regression, which often matches these "
+            f"methods on frozen features. Sweep the method {YARDSTICK} with --preset probe{flags}",
+        )
+    for row in rows:
+        beaten = [gap for gap in gaps if gap.higher == row and gap.lower not in rows]
+        if listed := "; ".join(f"{g.lower} ({g.over_seeds.mean:.2f}, {g.verdict})" for g in beaten):
+            yield Finding("yardstick", f"{panel.label}: these lose to {row}: {listed}.")
 
 
 def _noise(panel: Panel, gaps: Sequence[Gap]) -> Iterator[Finding]:

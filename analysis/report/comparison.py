@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from analysis.document import Block, Cell, Table
-from analysis.records import ArmRecord, SweepRecord, symbol
+from analysis.records import CLASS_NAMES, ArmRecord, SweepRecord, symbol
 from analysis.report.cells import NOTHING, difference_cell, score_cell, value_cell
 from analysis.report.panels import Panel, rows_of
 from search_spaces.cardinality import cs_space, two_phase_space
 from search_spaces.published import SOURCE, published_score
 from search_spaces.settings import Value
+from search_spaces.stages import Scope
 
 _SPREAD = "Mean ± sample standard deviation over seeds."
 _KNOWLEDGE = (
@@ -22,9 +23,18 @@ _KNOWLEDGE = (
 
 def information(sweep: SweepRecord) -> str:
     """What training knew beside the observed labels."""
-    if sweep.settings.get("labels") == "full":
-        return "all labels"
-    return next((words for name, words in _KNOWLEDGE if name in sweep.knows), "nothing more")
+    if sweep.method == "zero_shot" and CLASS_NAMES in sweep.knows:
+        return "the class names, and not even those labels"
+    known = [words for name, words in _KNOWLEDGE if name in sweep.knows][:1]
+    if _has_all_labels(sweep):
+        known = ["all labels"]
+    if CLASS_NAMES in sweep.knows:
+        known.append("the class names")
+    return " and ".join(known) or "nothing more"
+
+
+def _has_all_labels(sweep: SweepRecord) -> bool:
+    return sweep.settings.get("labels") == "full"
 
 
 def comparison_tables(panels: Sequence[Panel]) -> list[Block]:
@@ -36,10 +46,13 @@ def _scores(panels: Sequence[Panel]) -> Table:
     rows = rows_of(panels)
     columns = {"Method": [Cell(row) for row in rows]}
     for panel in panels:
-        arms = {panel.row(arm): arm for arm in panel.arms}
-        columns[panel.label] = _with_best_in_bold([arms.get(row) for row in rows])
+        own = {panel.row(arm): arm for arm in panel.arms}
+        columns[panel.label] = _with_best_in_bold([own.get(row) for row in rows])
         _add_published(columns, panel, [(row, method, False) for row, method in rows.items()])
     note = f"{_SPREAD} Bold is the highest mean on partial labels, which is no test of its lead."
+    arms = {panel.row(arm): arm for panel in panels for arm in panel.arms if arm.sweep}
+    if named := [row for row, arm in arms.items() if arm.sweep and CLASS_NAMES in arm.sweep.knows]:
+        note += f" An image–text model read the class names for: {', '.join(named)}."
     return _table(
         "table1", "Table 1. Test mAP (%).", columns, note + _published_note(panels, columns)
     )
@@ -66,7 +79,7 @@ def single_validation_table(panels: Sequence[Panel]) -> Table:
 def _with_best_in_bold(arms: Sequence[ArmRecord | None]) -> list[Cell]:
     cells = list(map(score_cell, arms))
     means = [
-        cell.number if arm and arm.sweep and information(arm.sweep) != "all labels" else None
+        cell.number if arm and arm.sweep and not _has_all_labels(arm.sweep) else None
         for arm, cell in zip(arms, cells, strict=True)
     ]
     rivals = [mean for mean in means if mean is not None]
@@ -153,9 +166,8 @@ def _chosen(sweep: SweepRecord | None, name: str) -> Cell:
 def _published_value(dataset: str, method: str, name: str) -> Value | None:
     if method not in ("cs", "cs_cd", "cs_ic"):
         return None
-    space = (
-        cs_space(dataset, "paper") if method == "cs" else two_phase_space(method, dataset, "paper")
-    )
+    scope = Scope(dataset, "paper")
+    space = cs_space(scope) if method == "cs" else two_phase_space(method, scope)
     return (space.published or {}).get(name)
 
 

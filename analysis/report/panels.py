@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from analysis.records import PLUGIN, ArmRecord, StudyRecord, SweepRecord
 from search_spaces.published import published_split
-from search_spaces.settings import CARDINALITY, Value, assignments
-from search_spaces.studies import TABLE_1
+from search_spaces.settings import CARDINALITY, CLASS_NAMES, Value, assignments
+from search_spaces.studies import TABLE_1, YARDSTICK
 
-_OF_A_ROW = {"validation", *(setting.name for setting in CARDINALITY)}
-"""Settings that tell rows apart. Any other change makes a column of its own."""
+_OF_A_ROW = {"validation", *(setting.name for setting in (*CARDINALITY, *CLASS_NAMES))}
+"""Settings that tell rows apart, as `head_init=text` does. Any other change makes a column."""
 _HARMLESS = {"cache_gb", "precision"}
 
 
@@ -24,7 +24,8 @@ class Setup:
     @classmethod
     def of(cls, sweep: SweepRecord) -> "Setup":
         changed = (each for each in sorted(sweep.changed.items()) if each[0] not in _OF_A_ROW)
-        return cls(sweep.dataset, sweep.preset, tuple(changed), sweep.data_fingerprint)
+        of_the_column = tuple(each for each in changed if each != ("head_init", "text"))
+        return cls(sweep.dataset, sweep.preset, of_the_column, sweep.data_fingerprint)
 
     @property
     def label(self) -> str:
@@ -153,7 +154,7 @@ def _merit(arm: ArmRecord) -> tuple[bool, int]:
 def rows_of(panels: Sequence[Panel]) -> Mapping[str, str]:
     """The method of each row: the paper's in its order, the others by name, users' last."""
     rows = {panel.row(arm): arm.method for panel in panels for arm in panel.arms}
-    order = [*TABLE_1[:5], "ll_r", *TABLE_1[5:]]
+    order = [TABLE_1[0], YARDSTICK, *TABLE_1[1:5], "ll_r", *TABLE_1[5:]]
     places = {row: order.index(m) if m in order else len(order) for row, m in rows.items()}
     sweeps = (arm.sweep for panel in panels for arm in panel.arms if arm.sweep)
     own = {sweep.method for sweep in sweeps if PLUGIN in sweep.versions}

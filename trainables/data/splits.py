@@ -29,6 +29,12 @@ def input_fingerprint(split: Split, digests: FileDigests) -> str:
     return fingerprint(digests.of(files) if files else split.pictures)
 
 
+def image_hashes(split: Split, digests: FileDigests) -> list[str]:
+    """Of each image's content."""
+    files = [picture for picture in split.pictures if isinstance(picture, Path)]
+    return digests.of(files) if files else list(map(fingerprint, split.pictures))
+
+
 def dataset_fingerprint(
     classes: Sequence[str], splits: Mapping[str, Split], inputs: Mapping[str, str]
 ) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 from PIL import Image
 
 from trainables.files import read_json, replacing, write_json
@@ -52,7 +53,11 @@ class SomeRows:
 
 
 def open_store(path: Path) -> Store:
-    return JpegStore(path) if path.suffix == ".jpegs" else np.asarray(np.load(path, mmap_mode="r"))
+    if path.suffix == ".jpegs":
+        return JpegStore(path)
+    rows = np.asarray(np.load(path, mmap_mode="r"))
+    # A patch head's store also holds the pooled features, for a linear head's store to copy.
+    return rows["tokens"] if rows.dtype.names else rows
 
 
 def is_whole(path: Path, rows: int) -> bool:
@@ -65,7 +70,7 @@ def is_whole(path: Path, rows: int) -> bool:
 def write_array(
     path: Path,
     shape: tuple[int, ...],
-    dtype: type[np.generic],
+    dtype: DTypeLike,
     chunks_from: Callable[[int], Iterable[np.ndarray]],
 ) -> None:
     """Write an array by chunks of rows, going on from where an interrupted call stopped."""
@@ -73,7 +78,8 @@ def write_array(
     place = read_json(bookmark, VERSION)
     if not (place and partial.exists() and partial.stat().st_size >= place["bytes"]):
         with partial.open("wb") as file:
-            header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+            layout = np.lib.format.dtype_to_descr(np.dtype(dtype))
+            header = {"descr": layout, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
             place = {"rows": 0, "bytes": file.tell()}
     with partial.open("r+b") as file:
@@ -85,6 +91,16 @@ def write_array(
             write_json(bookmark, place, VERSION)
     partial.replace(path)
     bookmark.unlink(missing_ok=True)
+
+
+def rows_written(path: Path) -> np.ndarray:
+    """A memory map of the array, or of the rows that an interrupted `write_array` has finished."""
+    if not (place := read_json(path.with_suffix(".json"), VERSION)):
+        return np.asarray(np.load(path, mmap_mode="r"))
+    with path.with_suffix(".partial").open("rb") as file:
+        np.lib.format.read_magic(file)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        return np.memmap(file, dtype, "r", file.tell(), (place["rows"], *shape[1:]))
 
 
 def write_jpegs(path: Path, chunks: Iterable[np.ndarray]) -> None:

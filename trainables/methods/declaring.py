@@ -6,14 +6,24 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from search_spaces.errors import UserError, unknown_choice
-from search_spaces.settings import SHARED, WARMUP_EPOCHS, Setting
-from search_spaces.stages import SearchSpace, Stage
-from trainables.methods.catalogue import METHODS
+from search_spaces.settings import ADDED_LATER, SHARED, WARMUP_EPOCHS, Setting
+from search_spaces.stages import Scope, SearchSpace, Stage
+from trainables.methods.catalogue import METHODS, RESERVED_NAMES
 from trainables.methods.interface import CARDINALITY_KNOWLEDGE, SCHEDULE_KNOWLEDGE, Loss, Method
 
 # Names go into file names, commands and MLflow's keys.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
-_RESERVED = {*SHARED, WARMUP_EPOCHS.name, "seed", "source", "dataset", "method", "preset", "stage"}
+# A plug-in may already use a name that a later release gave to a setting. It keeps its meaning.
+_RESERVED = {
+    *(SHARED.keys() - ADDED_LATER),
+    WARMUP_EPOCHS.name,
+    "seed",
+    "source",
+    "dataset",
+    "method",
+    "preset",
+    "stage",
+}
 
 
 def declare_method(
@@ -23,17 +33,17 @@ def declare_method(
     summary: str,
     warmup: str | None,
 ) -> Method:
-    _check_name("a method", name, taken=METHODS)
+    _check_name("a method", name, taken=RESERVED_NAMES)
     _check_loss(loss, forks=warmup is not None)
-    single = {key: each for key, each in METHODS.items() if not each.warmup}
+    single = {key: each for key, each in METHODS.items() if each.has_epochs and not each.warmup}
     if warmup is not None and warmup not in single:
         raise unknown_choice("warm-up", warmup, single)
     before = single[warmup] if warmup else None
     inherited = {setting.name for setting in before.parameters} if before else set()
     stages = _stages(loss, grids, inherited)
 
-    def space(dataset: str, preset: str) -> SearchSpace:
-        first = before.space(dataset, preset).stages if before else ()
+    def space(scope: Scope) -> SearchSpace:
+        first = before.space(scope).stages if before else ()
         return SearchSpace((*(replace(stage, warmup=True) for stage in first), *stages))
 
     method = Method(name, summary or "a plug-in", loss, space, before)

@@ -7,18 +7,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from search_spaces.settings import WARMUP_EPOCHS, Setting, Value
-from search_spaces.stages import SearchSpace, no_parameters
+from search_spaces.stages import Scope, SearchSpace, no_parameters
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 CARDINALITY_KNOWLEDGE = ("k_mean", "k_max", "distribution", "counts")
 SCHEDULE_KNOWLEDGE = ("epochs", "warmup_epochs")
+COSINES = "cosines"
+"""Knowledge `[N, V, C]` from an image–text model: each train image's views against each class."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Loss(ABC):
     """The learning rate of state that requires a gradient, as a multiple of the model's."""
     state_bytes: ClassVar[int] = 0
     """Of state for each image and class, Adam's moments included. It sizes packs and the disk."""
+    head_solver: ClassVar[Literal["adam", "lbfgs", "none"]] = "adam"
+    """Any but `adam` fits a head on frozen features in one epoch, with no rate, batch or seed."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -113,6 +117,10 @@ class Loss(ABC):
     def compute(self, logits: Tensor, batch: Batch) -> Tensor:
         """`[T, B, C]` -> `[T]`."""
 
+    def penalty(self, weights: Tensor) -> Tensor | float:
+        """What `lbfgs` adds to the mean loss, from the weights' change `[T, C, D]`: `[T]`."""
+        return 0
+
     def summarise(self, predictions: Predictions) -> dict[str, Tensor]:
         """Arrays `[T, …]` to store with a winner's scores."""
         return {}
@@ -126,8 +134,7 @@ class Method:
     name: str
     summary: str
     loss: type[Loss]
-    space: Callable[[str, str], SearchSpace] = no_parameters
-    """Takes the names of the dataset and the preset."""
+    space: Callable[[Scope], SearchSpace] = no_parameters
     warmup: Method | None = None
     """Trains epochs 1 to `warmup_epochs`. Weights, Adam's moments and state carry over."""
     length: int = 1
@@ -136,6 +143,10 @@ class Method:
     """What it sees of fully labelled data, unless the user says otherwise."""
     annotation_recipe: bool = False
     """It trains as the annotation-cost paper does."""
+    settings: Mapping[str, Value] = field(default_factory=dict, hash=False)
+    """Its own defaults, which replace the preset's."""
+    reads_tiles: bool = False
+    """Its teacher scores crops of each image too."""
 
     @property
     def losses(self) -> tuple[type[Loss], ...]:
@@ -149,6 +160,11 @@ class Method:
     @property
     def knows(self) -> set[str]:
         return {name for loss in self.losses for name in loss.knows}
+
+    @property
+    def has_epochs(self) -> bool:
+        """False where a solver fits the head at once."""
+        return self.loss.head_solver == "adam"
 
     @property
     def why_it_needs_images(self) -> str | None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 from search_spaces.baselines import gr_space
 from search_spaces.settings import Setting
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 class GeneralisedRobust(EntryLoss):
     name = "gr"
-    parameters = (
+    parameters: ClassVar[Sequence[Setting]] = (
         Setting("w_end", float, "slope of the soft label κ = σ(w·p + b), at the end"),
         Setting("b_end", float, "offset of the soft label, at the end"),
         Setting("q3", float, "exponent of the negative term", above=0),
@@ -27,18 +28,22 @@ class GeneralisedRobust(EntryLoss):
         Setting("sigma_start", float, "width of the weight, at the start", above=0, default=2.0),
         Setting("sigma_end", float, "width of the weight, at the end", above=0, default=0.5),
     )
-    knows = ("epochs",)
+    knows: ClassVar[Sequence[str]] = ("epochs",)
 
     def unknown_term(self, logits: Tensor, batch: Batch) -> Tensor:
         w, b = (self._after(batch.epoch - 1, name) for name in ("w", "b"))
-        mu, sigma = (self._after(batch.epoch, name) for name in ("mu", "sigma"))
         q2, q3, p = self.parameter("q2"), self.parameter("q3"), logits.detach().sigmoid()
         label = (w * p + b).sigmoid()
-        weight = (-(p - mu).square() / (2 * sigma**2)).exp()
+        weight = self.entry_weight(logits, batch)
         # p^q as exp(−q·ℓ⁺): the power's gradient is NaN once p underflows.
         as_positive = -(-q2 * softplus(-logits)).expm1() / q2
         as_negative = -(-q3 * softplus(logits)).expm1() / q3
         return weight * (label * as_positive + (1 - label) * as_negative)
+
+    def entry_weight(self, logits: Tensor, batch: Batch) -> Tensor:
+        """v: `[T, B, C]` -> `[T, B, C]`, without a gradient."""
+        mu, sigma = (self._after(batch.epoch, name) for name in ("mu", "sigma"))
+        return (-(logits.detach().sigmoid() - mu).square() / (2 * sigma**2)).exp()
 
     def _after(self, epochs: int, name: str) -> Tensor:
         start, end = self.parameter(f"{name}_start"), self.parameter(f"{name}_end")

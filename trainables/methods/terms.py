@@ -21,7 +21,7 @@ def cross_entropy(logits: Tensor, positive: Tensor) -> Tensor:
     return softplus((-logits).where(positive, logits))
 
 
-def soft_cross_entropy(logits: Tensor, target: Tensor) -> Tensor:
+def soft_cross_entropy(logits: Tensor, target: Tensor | float) -> Tensor:
     return target * softplus(-logits) + (1 - target) * softplus(logits)
 
 

@@ -2,13 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from search_spaces.errors import UserError
+from trainables.models.backbones import Backbone
 from trainables.models.networks import build_backbone
+from trainables.models.tensor_files import load_exactly, read_tensors
 
 _TIMM_NAMES = {
     r"^(vit|dinov2)\.": "",
@@ -28,30 +29,30 @@ _TIMM_NAMES = {
 """From those of Hugging Face's transformers, applied in order."""
 
 
-def initial_backbone(name: str, weights: Path | None) -> nn.Module:
-    backbone = build_backbone(name)
+def initial_backbone(kind: Backbone, weights: Path | None) -> nn.Module:
     if weights is None:
+        return build_backbone(kind)
+    tensors = read_tensors(weights)
+    try:
+        if kind.library:
+            from trainables.models.library_networks import build_library_network
+
+            return build_library_network(kind, tensors)
+        backbone = build_backbone(kind)
+        load_exactly(backbone, _in_timm_names(tensors))
         return backbone
-    found, expected = _in_timm_names(_read_tensors(weights)), backbone.state_dict()
-    # A deeper ResNet holds every tensor of a shallower one, so spare ones matter too.
-    layers = {key.partition(".")[0] for key in expected}
-    found = {key: tensor for key, tensor in found.items() if key.partition(".")[0] in layers}
-    for key in sorted(expected.keys() | found.keys()):
-        wanted, given = (_shape(tensors.get(key)) for tensors in (expected, found))
-        if wanted != given and not key.endswith("num_batches_tracked"):
-            raise UserError(
-                f"{weights} does not fit {name}: {key} is {given} in the file and {wanted} in "
-                f"the network. Give torchvision, timm or transformers weights, or --set backbone."
-            )
-    backbone.load_state_dict(found, strict=False)
-    return backbone
+    except UserError as error:
+        raise UserError(
+            f"{weights} does not fit {kind.trunk}: {error}. Give torchvision, timm or "
+            "transformers weights of that network, or --set backbone."
+        ) from error
 
 
-def frozen_backbone(name: str, weights: Path | None) -> nn.Module:
+def frozen_backbone(kind: Backbone, weights: Path | None) -> nn.Module:
     """The same for every seed, with random weights too, so that all share one feature cache."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        return initial_backbone(name, weights)
+        return initial_backbone(kind, weights)
 
 
 def _in_timm_names(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -62,31 +63,3 @@ def _in_timm_names(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         if all(part in tensors for part in parts):
             tensors[key.replace("query", "qkv")] = torch.cat([tensors.pop(part) for part in parts])
     return tensors
-
-
-def _shape(tensor: Tensor | None) -> str:
-    return "absent" if tensor is None else str(list(tensor.shape))
-
-
-def _read_tensors(path: Path) -> dict[str, Tensor]:
-    from safetensors.torch import load  # The loop itself needs torch and torchvision alone.
-
-    try:
-        with path.open("rb") as file:
-            is_safetensors = file.read(9)[8:] == b"{"
-        content: Any = (
-            load(path.read_bytes())
-            if is_safetensors
-            else torch.load(path, map_location="cpu", weights_only=True)
-        )
-        content = content.get("state_dict", content.get("model", content))
-        return {
-            key.removeprefix("module."): value
-            for key, value in content.items()
-            if isinstance(value, Tensor)
-        }
-    except Exception as error:  # A damaged file can raise almost anything in either reader.
-        raise UserError(
-            f"cannot read weights from {path} ({type(error).__name__}). "
-            "Give a whole .safetensors file, or a state dict saved with torch.save."
-        ) from error

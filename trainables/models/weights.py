@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from search_spaces.errors import UserError, nearest_hint
+from trainables.data.fetching.download import download
+from trainables.data.fetching.sources import Report, Source
 from trainables.fingerprints import FileDigests
 from trainables.models.backbones import BACKBONES
+from trainables.models.hub import hub_file, ignore_progress, is_cached
 
 RANDOM = "random"
+OF_THE_MODEL = "pretrained"
+"""The weights that come with a `timm:` or `hf:` backbone."""
 ONE_LABEL = "one-label"
-"""A feature table's initial head: random, with outputs that sum to about 1."""
-_FILE = "model.safetensors"
+"""Stands for the weights in a feature table's keys."""
 _OPEN_CLIP = "timm/vit_base_patch16_clip_224.laion2b_ft_in1k"
 
 
@@ -26,6 +30,7 @@ class Weights:
     hub_repository: str | None = None
     hub_revision: str | None = None
     path: Path | None = None
+    hub_file: str = "model.safetensors"
 
 
 def _torchvision(backbone: str, digest: str) -> Weights:
@@ -72,6 +77,22 @@ PRETRAINED = {
             hub_revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
         ),
     ),
+    "dinov2_base": (
+        Weights(
+            "lvd142m",
+            "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+            hub_repository="facebook/dinov2-base",
+            hub_revision="f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+        ),
+    ),
+    "siglip": (
+        Weights(
+            "webli",
+            "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+            hub_repository="google/siglip-base-patch16-224",
+            hub_revision="7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        ),
+    ),
 }
 
 
@@ -82,6 +103,8 @@ def _named(backbone: str) -> dict[str, Weights]:
 
 def usual_weights(backbone: str, preferred: str) -> str:
     """Random only for a backbone that has no pretrained ones."""
+    if backbone not in BACKBONES:
+        return OF_THE_MODEL
     named = _named(backbone)
     return preferred if preferred in named else next(iter(named))
 
@@ -92,19 +115,24 @@ def identify_weights(backbone: str, name: str, digests: FileDigests) -> Weights:
         return named[name]
     path = Path(name).expanduser()
     if not path.is_file():
+        names = list(named) if backbone in BACKBONES else [OF_THE_MODEL, RANDOM]
         raise UserError(
             f"weights={name} is not a file, nor one of {backbone}'s named weights "
-            f"({', '.join(named)}).{nearest_hint(name, named)}"
+            f"({', '.join(names)}).{nearest_hint(name, names)}"
         )
     return Weights(name, digests.of([path.absolute()])[0], path=path.absolute())
 
 
-def fetch_weights(weights: Weights, digests: FileDigests) -> Path:
+def fetch_weights(weights: Weights, digests: FileDigests, report: Report = ignore_progress) -> Path:
     """A local file with these pretrained weights."""
     if weights.path:
         return weights.path
     try:
-        path = _from_url(weights.url, weights.fingerprint) if weights.url else _from_hub(weights)
+        if weights.url:
+            path = _from_url(weights.url, weights.fingerprint, report)
+        else:
+            repository, revision = str(weights.hub_repository), weights.hub_revision
+            path = hub_file(repository, revision, weights.hub_file, report)
     except Exception as error:  # Each HTTP client has errors of its own.
         raise UserError(
             f"cannot download the weights {weights.name} from "
@@ -120,10 +148,7 @@ def fetch_weights(weights: Weights, digests: FileDigests) -> Path:
 def downloaded(weights: Weights) -> bool:
     if weights.url:
         return _place_of(weights.url).exists()
-    from huggingface_hub import try_to_load_from_cache
-
-    repository = str(weights.hub_repository)
-    return isinstance(try_to_load_from_cache(repository, _FILE, revision=weights.hub_revision), str)
+    return is_cached(str(weights.hub_repository), weights.hub_revision, weights.hub_file)
 
 
 def _place_of(url: str) -> Path:
@@ -132,18 +157,9 @@ def _place_of(url: str) -> Path:
     return Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
 
 
-def _from_url(url: str, digest: str) -> Path:
-    import torch.hub
-
+def _from_url(url: str, digest: str, report: Report) -> Path:
     path = _place_of(url)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        torch.hub.download_url_to_file(url, str(path), hash_prefix=digest, progress=False)
+        download(Source(url, size=0, checksum=f"sha256:{digest}"), url, path, report)
     return path
-
-
-def _from_hub(weights: Weights) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    repository = str(weights.hub_repository)
-    return Path(hf_hub_download(repository, _FILE, revision=weights.hub_revision))

@@ -1,7 +1,7 @@
 """Getting rows of a store onto the device."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +9,9 @@ import torch
 from torch import Tensor
 
 from trainables.data.stores import SomeRows, Store
+
+ReadBatches = Callable[[np.ndarray | None], Iterator[tuple[Tensor, Tensor]]]
+"""Yields rows and their unaugmented inputs: of these train images, or with None, of all."""
 
 
 def choose_device(gpu: bool) -> torch.device:

@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from search_spaces.settings import Value
+from search_spaces.settings import RELEASED_START, Value
 from trainables.fingerprints import fingerprint
 from trainables.methods.catalogue import METHODS
 from trainables.methods.interface import Loss
+from trainables.models.backbones import BACKBONES, Backbone
 from trainables.storage.base import Storage
 
 LOOP_VERSION = 1
@@ -23,6 +24,8 @@ OPTIONAL: dict[str, Value] = {
     "augmentation": "flip",
     "ema": 0,
     "epoch_size": "labelled",
+    "head": "linear",
+    "head_init": RELEASED_START,
 }
 """Parts of a recipe, each with the value that switches it off. These never change."""
 
@@ -47,6 +50,10 @@ class Recipe:
     augmentation: str = "flip"
     ema: float | str = 0
     epoch_size: str = "labelled"
+    head: str = "linear"
+    head_init: str = RELEASED_START
+    texts: str = ""
+    """The fingerprint of the class names that the head starts from, if it does."""
 
     @property
     def frozen(self) -> bool:
@@ -54,7 +61,8 @@ class Recipe:
 
     def identity(self) -> dict[str, Value]:
         """Without the parts that are off, so that a new part changes no stored key."""
-        return {key: value for key, value in asdict(self).items() if OPTIONAL.get(key) != value}
+        off = {**OPTIONAL, "texts": ""}
+        return {key: value for key, value in asdict(self).items() if off.get(key) != value}
 
 
 @dataclass(frozen=True)
@@ -67,10 +75,13 @@ class Inputs:
     weights: Path | None
     sizes: Mapping[str, int] = field(default_factory=dict)
     """By file name, once the files are built."""
+    class_names: Mapping[str, Path] = field(default_factory=dict)
+    """What is made of them: `embeddings` for a head's start, and `cosines` for a loss."""
 
     @property
     def paths(self) -> list[Path]:
-        return [*self.stores.values(), self.supervision, *filter(None, [self.weights])]
+        weights = [self.weights] if self.weights else []
+        return [*self.stores.values(), self.supervision, *weights, *self.class_names.values()]
 
     @property
     def family(self) -> str:
@@ -79,8 +90,13 @@ class Inputs:
 
     def moved(self, place: Callable[[Path], Path]) -> Self:
         stores = {split: place(path) for split, path in self.stores.items()}
-        weights = self.weights and place(self.weights)
-        return replace(self, stores=stores, supervision=place(self.supervision), weights=weights)
+        return replace(
+            self,
+            stores=stores,
+            supervision=place(self.supervision),
+            weights=self.weights and place(self.weights),
+            class_names={name: place(path) for name, path in self.class_names.items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -94,6 +110,12 @@ class Setup:
     """The user's cardinality settings, and the lengths of the schedule if the loss reads them."""
     cycle: range | None = None
     """The epochs of the phase, where the learning rate runs through one cycle in each."""
+    described: Backbone | None = None
+    """The backbone, where its name in the recipe is not enough to build it."""
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.described or BACKBONES[self.recipe.backbone]
 
 
 @dataclass(frozen=True)

@@ -7,28 +7,36 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from search_spaces.settings import Value
+from search_spaces.settings import RELEASED_START, Value
 from trainables.cardinality import knowledge_of
 from trainables.data.stores import SomeRows, open_store
-from trainables.methods.interface import Batch, Context, Predictions
-from trainables.models.backbones import BACKBONES
+from trainables.methods.interface import COSINES, Batch, Context, Loss, Predictions
+from trainables.models.class_names import ClassEmbeddings
+from trainables.models.heads import Classifier
 from trainables.models.loading import initial_backbone
-from trainables.models.networks import Classifier, build_encoder
+from trainables.models.networks import Encoder
 from trainables.models.weights import ONE_LABEL
 from trainables.supervision import Supervision
 from trainables.training.adam import Adam, Group
 from trainables.training.averaging import Average, decay_of
 from trainables.training.batches import load_batches
+from trainables.training.head_start import HeadStart
 from trainables.training.jobs import Setup
 from trainables.training.schedule import one_cycle
+from trainables.training.solver import solve
 
 
 class Pack:
     """Trials that see the same batches and differ in their loss's parameters."""
 
     def __init__(
-        self, setup: Setup, parameters: Sequence[Mapping[str, Value]], device: torch.device
+        self,
+        setup: Setup,
+        parameters: Sequence[Mapping[str, Value]],
+        device: torch.device,
+        restoring: bool = False,
     ) -> None:
+        """With `restoring`, checkpoints will replace every head, so none is given its start."""
         self.recipe, self.device, self.size = setup.recipe, device, len(parameters)
         if self.size > 1 and not self.recipe.frozen:
             raise ValueError("only heads on frozen features can share a pack")
@@ -40,8 +48,12 @@ class Pack:
         self._labels = torch.from_numpy(self.supervision.train).to(device)
         self._seed_torch(epoch=0)
         self.model = self._build_model(setup, parameters[0]).to(device)
+        self._flips = not self.recipe.frozen and setup.backbone.flips
+        self._knowledge = self._load_knowledge(setup)
+        self.loss, self.cycle = self._build_loss(setup, parameters), setup.cycle
+        if self.recipe.head_init != RELEASED_START and not restoring:
+            self._start_heads(setup, parameters)
         self.average = Average(self.model) if self.recipe.ema else None
-        self.loss, self.cycle = setup.loss(self._context(setup, parameters)), setup.cycle
         self.optimiser = self._build_optimiser()
 
     @property
@@ -57,6 +69,8 @@ class Pack:
         All randomness comes from the seed and the epoch, so no generator needs saving.
         `predictions` stands in for the model's own pass over the train set.
         """
+        if self.loss.head_solver != "adam":
+            return solve(self.model, self.loss, self._train_batches)
         generator = np.random.default_rng([self.recipe.seed, epoch])
         order = self._order(generator)
         mirrored = torch.from_numpy(generator.random(len(self._labels)) < 0.5).to(self.device)
@@ -79,9 +93,10 @@ class Pack:
 
     def try_out(self) -> None:
         """All that an epoch allocates: two training steps and a batch of validation."""
-        rows = np.arange(2 * self.recipe.batch_size) % len(self._labels)
+        size = self.recipe.batch_size or self._scoring_batch
+        rows = np.arange(2 * size) % len(self._labels)
         self.model.train()
-        for batch in load_batches(self._stores["train"], rows, self.recipe.batch_size, self.device):
+        for batch in load_batches(self._stores["train"], rows, size, self.device):
             self._step(batch[1], batch[0], epoch=2)
         next(self._predict("val"))
 
@@ -104,7 +119,7 @@ class Pack:
         self.optimiser.lr_share, self.optimiser.beta_1 = one_cycle(step, steps)
 
     def _augmented(self, inputs: Tensor, mirrored: Tensor, rows: Tensor) -> Tensor:
-        if not self.recipe.frozen and BACKBONES[self.recipe.backbone].flips:
+        if self._flips:
             inputs = inputs.flip(2).where(mirrored[rows, None, None, None], inputs)
         if self.recipe.augmentation == "flip":
             return inputs
@@ -135,45 +150,80 @@ class Pack:
 
     def _predict(self, split: str) -> Iterator[tuple[Tensor, Tensor]]:
         model = self.evaluated.eval()
-        store = self._stores[split]
-        size = 1024
-        if not self.recipe.frozen:
-            size = max(self.recipe.batch_size, 2**17 // self.recipe.resolution**2)
-        for rows, inputs in load_batches(store, np.arange(len(store)), size, self.device):
+        for rows, inputs in self._batches(split):
             with torch.no_grad():
                 logits = model(inputs)
             yield logits, rows
+
+    def _batches(
+        self, split: str, rows: np.ndarray | None = None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Rows and their inputs, unaugmented."""
+        store = self._stores[split]
+        order = np.arange(len(store)) if rows is None else rows
+        return load_batches(store, order, self._scoring_batch, self.device)
+
+    def _train_batches(self, rows: np.ndarray | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+        return self._batches("train", rows)
+
+    @property
+    def _scoring_batch(self) -> int:
+        if not self.recipe.frozen:
+            return max(self.recipe.batch_size, 2**17 // self.recipe.resolution**2)
+        return 64 if self.recipe.head == "patch" else 1024
 
     def _seed_torch(self, epoch: int) -> None:
         entropy = np.random.SeedSequence([self.recipe.seed, epoch, 1])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
 
     def _build_model(self, setup: Setup, parameters: Mapping[str, Value]) -> Classifier:
-        name, classes = self.recipe.backbone, self._labels.shape[1]
-        if self.recipe.frozen:
-            width = self._stores["train"][np.arange(1)].shape[1]
-            heads = Classifier(None, width, classes, self.size)
-            if self.recipe.weights == ONE_LABEL:
+        recipe, classes = self.recipe, self._labels.shape[1]
+        if recipe.frozen:
+            width = self._stores["train"][np.arange(1)].shape[-1]
+            is_table, fair = recipe.weights == ONE_LABEL, recipe.head_init != RELEASED_START
+            # A feature table is standardised in its store.
+            standardise = fair and not is_table and setup.loss.head_solver != "none"
+            heads = Classifier(None, width, classes, self.size, 1, recipe.head, standardise)
+            if is_table and not fair:
                 heads.expect_one_label()
             return heads
-        backbone = initial_backbone(name, setup.inputs.weights)
-        encoder = build_encoder(name, backbone, self.recipe.precision, classes)
-        boost = setup.loss.boost(parameters)
-        return Classifier(encoder, BACKBONES[name].width, classes, self.size, boost)
+        kind, boost = setup.backbone, setup.loss.boost(parameters)
+        backbone = initial_backbone(kind, setup.inputs.weights)
+        encoder = Encoder(kind, backbone, recipe.precision, recipe.head, classes)
+        return Classifier(encoder, kind.width(recipe.head), classes, self.size, boost, recipe.head)
+
+    def _start_heads(self, setup: Setup, members: Sequence[Mapping[str, Value]]) -> None:
+        texts = setup.inputs.class_names.get("embeddings")
+        start = HeadStart(self.model, self._train_batches, self._labels)
+        if setup.loss.head_solver == "none":
+            assert texts
+            start.score_by_class_names(ClassEmbeddings.load(texts))
+            return
+        start.from_zero()
+        if texts:
+            start.add_class_names(ClassEmbeddings.load(texts))
+        for index, member in enumerate(members):
+            # A loss of its own for each trial, so that the real one's state stays as it began.
+            with torch.random.fork_rng(devices=[]):
+                start.fit_bias(index, self._build_loss(setup, [member]))
 
     def _build_optimiser(self) -> Adam:
         lr, learned = self.recipe.lr, list(self.learned_state().values())
         weights = Group(list(self.model.parameters()), lr, self.recipe.weight_decay)
         return Adam([weights, Group(learned, lr * self.loss.state_rate)])
 
-    def _context(self, setup: Setup, members: Sequence[Mapping[str, Value]]) -> Context:
+    def _load_knowledge(self, setup: Setup) -> dict[str, Tensor]:
         counts, classes = self.supervision.counts, self._labels.shape[1]
         known = knowledge_of(counts, classes, setup.assumed, self.recipe.seed)
+        if COSINES in setup.loss.knows:
+            cosines = np.load(setup.inputs.class_names[COSINES])
+            known[COSINES] = cosines[self.supervision.rows.get("train", slice(None))]
+        return {name: torch.from_numpy(known[name]).to(self.device) for name in setup.loss.knows}
+
+    def _build_loss(self, setup: Setup, members: Sequence[Mapping[str, Value]]) -> Loss:
         parameters = {
             name: torch.tensor(values, device=self.device)
             for name, values in setup.loss.numbers(members).items()
         }
-        knowledge = {
-            name: torch.from_numpy(known[name]).to(self.device) for name in setup.loss.knows
-        }
-        return Context(parameters, knowledge, self._labels, self.size, self.recipe.seed)
+        seed = self.recipe.seed
+        return setup.loss(Context(parameters, self._knowledge, self._labels, len(members), seed))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from operator import attrgetter
+from typing import Any
 
 from trainables.files import read_json, write_json
 from trainables.storage.base import Storage
@@ -65,6 +66,17 @@ class SegmentFolder:
         with suppress(FileNotFoundError), self.storage.reading(key + SCORES) as scores:
             return zipfile.is_zipfile(scores) and self.has_checkpoint(key)
         return False
+
+    def weighted_scores(self, keys: Sequence[tuple[float, str]], split: str) -> dict[str, Any]:
+        """`classes` and one split's arrays, with the weighted sum of these winners' logits."""
+        import numpy as np  # `tuner status` does without NumPy.
+
+        logits = []
+        for weight, key in keys:
+            with self.storage.reading(key + SCORES) as path, np.load(path) as stored:
+                arrays = {n: stored[n] for n in stored.files if n.startswith((split, "classes"))}
+            logits.append(weight * arrays[f"{split}_logits"])
+        return {**arrays, f"{split}_logits": sum(logits)}
 
     def discard_unless_scored(self, key: str) -> bool:
         """Remove a checkpoint, unless it is some sweep's winner."""

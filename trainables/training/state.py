@@ -11,7 +11,7 @@ def member_state(pack: Pack, member: int) -> dict[str, Tensor]:
     """Views of the trial's weights, Adam moments and method state, by checkpoint name."""
 
     def own(name: str, tensor: Tensor) -> Tensor:
-        shared = name.startswith("encoder.") or tensor.ndim == 0
+        shared = name.startswith(("encoder.", "standardiser.")) or tensor.ndim == 0
         return (tensor if shared else tensor[member]).detach()
 
     state = {f"method.{name}": tensor.detach()[member] for name, tensor in pack.loss.state.items()}

@@ -95,7 +95,8 @@ def _restore(pack: Pack, job: TrainJob, folder: SegmentFolder) -> None:
 
 
 def _train(job: TrainJob, folder: SegmentFolder, device: torch.device) -> Iterator[Report]:
-    pack = Pack(job.setup, [member.parameters for member in job.members], device)
+    restoring = all(member.parent for member in job.members)
+    pack = Pack(job.setup, [member.parameters for member in job.members], device, restoring)
     _restore(pack, job, folder)
     # A diverged head stays in the product, where it touches no other, but reports no more.
     curves: dict[int, list[Segment]] = {index: [] for index in range(pack.size)}
@@ -149,7 +150,7 @@ def _validate(pack: Pack, logits: np.ndarray) -> dict[str, float]:
 
 
 def _score(job: ScoreJob, folder: SegmentFolder, device: torch.device) -> Report:
-    pack = Pack(job.setup, [job.parameters], device)
+    pack = Pack(job.setup, [job.parameters], device, restoring=True)
     restore_member(pack, 0, load_checkpoint(folder, job.key))
     labels, val_logits, test_logits = (
         pack.supervision,

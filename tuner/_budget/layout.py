@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, replace
 
 from search_spaces.errors import UserError
-from search_spaces.settings import SHARED, TRAINING, assignments
-from search_spaces.stages import mid_grid
+from search_spaces.settings import RELEASED_START, SHARED, TRAINING, assignments
+from search_spaces.stages import Scope, mid_grid
 from search_spaces.strategies import FEWEST_IMAGES, Strategy, strategies_for
 from trainables.data.splits import train_and_val_rows
 from trainables.labelling import single_positive_modes
@@ -90,7 +90,9 @@ def _unsimulated(possible: list[str]) -> list[str]:
 def _sweep(
     request: BudgetRequest, bench: Bench, strategy: Strategy, images: int, method: str
 ) -> Sweep:
-    grids = METHODS[method].space(request.flags.dataset, "").grids
+    released = request.flags.settings.get("head_init") == RELEASED_START
+    scope = Scope(request.flags.dataset, "", released or request.flags.preset == "paper")
+    grids = METHODS[method].space(scope).grids
     bought = strategy.settings(images)
     sweep = request.simulation(
         method, {key: mid_grid(grid) for key, grid in grids.items()} | bought

@@ -12,12 +12,13 @@ from tuner._annotation.timing import measured_seconds
 from tuner._budget.layout import Simulation, lay_out_budget
 from tuner._budget.prices import known_prices, prices_of
 from tuner._budget.request import BudgetRequest
+from tuner._driver.cautions import changed_default
 from tuner._driver.driver import Driver, driving
 from tuner._driver.narration import TimeLeft
 from tuner._driver.progress import Progress
 from tuner._driver.run import SweepRun
 from tuner._driver.setting_up import Bench, Sweep
-from tuner._planning.forecast import course_of, leader_holds
+from tuner._planning.forecast import Course, course_of, likeliest
 from tuner._planning.plan import SweepPlan
 from tuner._reporting.publishing import output_folder, publish
 from tuner._results import PlanResult, SeedScores, StrategyResult, TrainingError
@@ -32,6 +33,8 @@ def run_budget(request: BudgetRequest, progress: Progress) -> PlanResult:
         measured = measured_seconds(bench.workspace, request.annotations)
         prices = prices_of(request.seconds, measured)
         simulations, warnings = lay_out_budget(request, prices, bench)
+        for warning in changed_default(simulations[0].sweeps[0]):
+            progress.note(f"Warning: {warning}")
         with driving(bench, progress) as driver:
             simulator = _Simulator(simulations, driver)
             warnings += driver.run()
@@ -81,7 +84,7 @@ class _Simulator:
         self.plans: dict[str, SweepPlan] = {}
         sweeps = {sweep.id: sweep for each in simulations for sweep in each.sweeps}
         self.runs = [_SimulationRun(sweep, self) for sweep in sweeps.values()]
-        self._time_left = TimeLeft(driver.scheduler, self._epochs_left)
+        self._time_left = TimeLeft(driver.scheduler, self._courses)
         for run in self.runs:
             driver.scheduler.add(run)
 
@@ -90,10 +93,9 @@ class _Simulator:
         detail = ", ".join(filter(None, [f"{done}/{total} sweeps", self._time_left.text()]))
         self.driver.progress.show("Simulating the strategies", detail, done / total)
 
-    def _epochs_left(self) -> tuple[int, int]:
-        planners = (run.sweep.planner for run in self.runs if run.sweep.id not in self.plans)
-        left = len({key for each in planners for key in course_of(each, leader_holds).new})
-        return left, left
+    def _courses(self) -> list[Course]:
+        going = (run.sweep for run in self.runs if run.sweep.id not in self.plans)
+        return [course_of(sweep.planner, likeliest) for sweep in going]
 
     def curves(self, hours: float) -> list[Curve]:
         return [

@@ -4,7 +4,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from search_spaces.presets import PRESETS
-from search_spaces.settings import CARDINALITY, SUPERVISION, TRAINING, Setting, assignments
+from search_spaces.settings import (
+    CARDINALITY,
+    CLASS_NAMES,
+    SUPERVISION,
+    TRAINING,
+    Setting,
+    assignments,
+)
 from search_spaces.studies import SUMMARIES
 from trainables.data.catalogue import DATASETS
 from trainables.data.own.listing import own_datasets
@@ -34,6 +41,7 @@ def catalogue(workspace: Workspace, plugins: Iterable[str]) -> dict[str, Any]:
             **_settings("training", TRAINING),
             **_settings("supervision", SUPERVISION),
             **_settings("cardinality", CARDINALITY),
+            **_settings("class names", CLASS_NAMES),
             **_method_settings(methods.values()),
         },
     }

@@ -12,8 +12,8 @@ from tuner._wording import typed
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("dataset", metavar="DATASET")
-    add("method", metavar="METHOD")
-    add("--out", type=Path, metavar="FILE", help="default: DATASET-METHOD.safetensors")
+    add("method", nargs="?", metavar="METHOD", help="default: the best model on validation")
+    add("--out", type=Path, metavar="FILE", help="default: DATASET[-METHOD].safetensors")
     add("--preset", help="default: that of the latest finished sweep")
     add("--seed", type=int, help="default: the seed with the best validation mAP")
     add("--thresholds", choices=THRESHOLD_RULES, help="default: by what is known")

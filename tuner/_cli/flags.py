@@ -84,10 +84,14 @@ def parse_assignments(flag: str, given: Sequence[str]) -> dict[str, str]:
     return values
 
 
-def add_trial(parser: ArgumentParser) -> None:
+def add_dataset(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("dataset", metavar="DATASET", help="coco, voc, nus, cub, digits, or an added name")
-    add("method", metavar="METHOD", help="see `tuner list`")
     add("--data", type=Path, metavar="DIR", help="the dataset, in its official layout")
+
+
+def add_trial(parser: ArgumentParser) -> None:
+    add_dataset(parser)
+    parser.add_argument("method", metavar="METHOD", help="see `tuner list`")
     add_settings(parser)
     add_plugin(parser)

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from search_spaces.errors import UserError, nearest_hint, unknown_choice
 from tuner._cli import (
     annotate,
+    auto,
     doctor,
     export,
     gc,
@@ -25,6 +26,7 @@ from tuner._cli import (
 from tuner._cli.data import add, check, fetch
 
 _COMMANDS = {
+    "auto": (auto, "find the best model that the labels allow, within a time limit"),
     "sweep": (sweep, "search a method's parameters, then score the winner on several seeds"),
     "train": (train, "train one trial in this process"),
     "study": (study, "run an experiment of either paper, or an ablation of your own"),

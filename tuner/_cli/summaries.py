@@ -6,10 +6,11 @@ from pathlib import Path
 
 from search_spaces.ranges import range_of
 from search_spaces.settings import SUPERVISION, TRAINING, Value, assignments, format_value
+from search_spaces.studies import YARDSTICK
 from tuner._cli.tables import table
 from tuner._driver.outlook import Cost, Outlook
 from tuner._request import Request
-from tuner._results import EpochCounts, SweepResult, TrainResult, TrialCounts
+from tuner._results import EpochCounts, SeedScores, SweepResult, TrainResult, TrialCounts
 from tuner._wording import counted, size, span, typed
 from tuner._workspace.winners import Winner, rivals_of
 from tuner._workspace.workspace import Workspace
@@ -23,13 +24,10 @@ def describe_sweep(result: SweepResult, request: Request) -> str:
         worst = min(trial.val_map for trial in stage.trials if trial.val_map is not None)
         scores = f"{stage.val_map:.2f}", f"{worst:.2f}"
         rows.append((stage.name, len(stage.trials), assignments(stage.best), *scores))
-    test = result.test_map
     pruned = sum(trial.pruned for stage in result.stages for trial in stage.trials)
-    seeds = ", ".join(f"{score:.2f}" for score in test.seeds)
-    spread = f" ± {test.std:.2f} ({len(test.seeds)} seeds: {seeds})"
     facts = [
         ("Chosen", assignments(result.best)),
-        ("Test mAP", f"{test.mean:.2f}{spread if len(test.seeds) > 1 else ' (one seed)'}"),
+        ("Test mAP", describe_test(result.test_map)),
         *describe_work(result.trials, result.epochs),
         *([("Pruned", counted(pruned, "trial"))] if pruned else []),
         *(("" if index else "Plots", _near(plot)) for index, plot in enumerate(result.plots)),
@@ -40,6 +38,13 @@ def describe_sweep(result: SweepResult, request: Request) -> str:
     rivals = rivals_of(workspace, result.dataset, result.method, result.preset)
     steps = _next_steps(request, result, rivals)
     return "\n".join([*lines, *_ranking(rivals), "", "Next:", *table(steps)])
+
+
+def describe_test(test: SeedScores) -> str:
+    if len(test.seeds) == 1:
+        return f"{test.mean:.2f} (one seed)"
+    seeds = ", ".join(f"{score:.2f}" for score in test.seeds)
+    return f"{test.mean:.2f} ± {test.std:.2f} ({len(test.seeds)} seeds: {seeds})"
 
 
 def _ranking(rivals: Sequence[Winner]) -> list[str]:
@@ -85,6 +90,7 @@ def describe_cost(outlook: Cost) -> list[str]:
         ("Epochs", f"{about}{span(low, high)} to train, of {epochs.nominal} nominal{depends}"),
         *([("Replay", counted(epochs.replayed, "epoch"))] if epochs.replayed else []),
         ("Disk", f"up to {size(outlook.disk_bytes)} more"),
+        *([("Caches", f"{size(outlook.cache_bytes)} of that")] if outlook.cache_bytes else []),
     ]
     return [*table(facts), *warning_lines(outlook.warnings)]
 
@@ -121,7 +127,8 @@ def _next_steps(
     where = ["--workspace", str(request.workspace)] if request.workspace else []
     steps = [(typed("ui", *where), "# every run and its curves")] * (request.tracking_uri is None)
     tried = {request.method, *(w.request["method"] for w in rivals if w.preset == result.preset)}
-    if untried := next((method for method in ("an", "em") if method not in tried), None):
+    baselines = (YARDSTICK, "em") if result.preset == "probe" else ("an", "em")
+    if untried := next((method for method in baselines if method not in tried), None):
         shared = {setting.name for setting in (*TRAINING, *SUPERVISION)}
         baseline = replace(
             request,

@@ -1,11 +1,13 @@
 """What a reader of the result should know."""
 
 from collections import Counter
+from dataclasses import replace
 
-from search_spaces.settings import CARDINALITY
+from search_spaces.settings import CARDINALITY, READ_BY_ADAM, RELEASED_START
 from trainables.methods.interface import CARDINALITY_KNOWLEDGE
 from tuner._driver.setting_up import Sweep
 from tuner._planning.plan import SweepPlan
+from tuner._planning.requirements import unread_by
 from tuner._wording import counted, first_line
 
 
@@ -34,6 +36,14 @@ def cautions_before(sweep: Sweep, plan: SweepPlan, in_study: bool = False) -> li
         for setting in CARDINALITY
         if setting.name in search.standing and setting.name not in known and not in_study
     ]
+    unread = unread_by(search.method, trial.settings, table=False)
+    unread |= set(() if search.method.has_epochs else READ_BY_ADAM)
+    unread -= {parameter.name for parameter in search.method.parameters}
+    cautions += [
+        f"{search.method.name} does not read {name} here, so it has no effect."
+        for name in sorted(unread & search.standing.keys())
+        if not in_study
+    ]
     cautions += [
         f"{name} is read under labels={kind} alone, so it has no effect."
         for name, kind in (("fraction", "ipa"), ("positives", "random"))
@@ -49,7 +59,28 @@ def cautions_before(sweep: Sweep, plan: SweepPlan, in_study: bool = False) -> li
         cautions.append(
             f"the published values were tuned for the paper preset, not for {search.preset.name}."
         )
-    return cautions
+    return [*cautions, *changed_default(sweep)]
+
+
+def changed_default(sweep: Sweep) -> list[str]:
+    """Why a command that has run in this workspace trains again. It is said only until it does."""
+    request, search = sweep.request, sweep.planner.search
+    if "head_init" in search.standing or search.is_released_recipe or not search.method.has_epochs:
+        return []
+    if not sweep.planner.ledger.has_segments() or _has_begun(sweep):
+        return []
+    earlier = replace(request, settings={**request.settings, "head_init": RELEASED_START})
+    if not _has_begun(sweep.bench.sweep(earlier)):
+        return []
+    return [
+        "this trains although the workspace has results for it, because the default recipe has "
+        "changed: heads now start at zero weights and the loss's best bias, with new rates and "
+        f"grids. Add --set head_init={RELEASED_START} for the earlier result."
+    ]
+
+
+def _has_begun(sweep: Sweep) -> bool:
+    return any(outcome.curve for outcome in sweep.planner.first_outcomes())
 
 
 def cautions_after(plan: SweepPlan) -> list[str]:

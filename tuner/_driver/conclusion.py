@@ -52,6 +52,8 @@ def winner_of(request: Request, search: Search, plan: SweepPlan, sweep_id: str) 
     scale = None
     if data.table is not None:
         scale = {"mean": data.feature_scale[0].tolist(), "std": data.feature_scale[1].tolist()}
+    library_model = material.backbone if material.backbone and material.backbone.library else None
+    source = {k: v for k, v in asdict(material.weights).items() if k.startswith("hub_")}
     return Winner(
         sweep=sweep_id,
         finished=datetime.now(UTC).isoformat(timespec="microseconds"),
@@ -71,6 +73,8 @@ def winner_of(request: Request, search: Search, plan: SweepPlan, sweep_id: str) 
             for seed, outcome in enumerate(seeds.outcomes)
             if seeds.test_maps and (test_map := seeds.test_maps[seed]) is not None
         ],
+        architecture=asdict(library_model) if library_model else None,
+        weights_on_hub=source if library_model and material.weights.hub_repository else None,
     )
 
 

@@ -1,13 +1,16 @@
 """Telling the user where a sweep stands."""
 
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from search_spaces.settings import assignments
 from tuner._driver.outlook import Cost
 from tuner._driver.progress import Progress
 from tuner._driver.scheduler import Scheduler
 from tuner._driver.setting_up import Bench
+from tuner._planning.durations import seconds_left
+from tuner._planning.forecast import Course
 from tuner._planning.plan import StagePlan, SweepPlan
 from tuner._planning.search import Search
 from tuner._wording import counted, duration, size, span
@@ -47,25 +50,19 @@ def standing_of(search: Search, plan: SweepPlan) -> tuple[str, str, float]:
 
 
 class TimeLeft:
-    def __init__(self, scheduler: Scheduler, epochs_left: Callable[[], tuple[int, int]]) -> None:
-        self._scheduler, self._epochs_left = scheduler, epochs_left
-        self._first_report: tuple[float, int] | None = None
-        self._totals, self._next_forecast = [0, 0], 0.0
+    def __init__(self, scheduler: Scheduler, courses: Callable[[], Sequence[Course]]) -> None:
+        """`courses` gives the likeliest course of each sweep that has not ended."""
+        self._scheduler, self._courses = scheduler, courses
+        self._end, self._next_forecast = 0.0, 0.0
 
-    def text(self) -> str:
-        done, now = len(self._scheduler.trained) + self._scheduler.replayed, time.monotonic()
-        if not done:
-            return ""
-        # Timed from the first report, which leaves out the workers' start.
-        self._first_report = self._first_report or (now, done)
-        since, done_before = self._first_report
-        if done - done_before < 2 * self._scheduler.resources.slots:
+    def text(self, at_most: float = math.inf) -> str:
+        pace, slots, now = self._scheduler.pace, self._scheduler.resources.slots, time.monotonic()
+        if pace.epochs_timed < 2 * slots:
             return ""
         if now >= self._next_forecast:
-            self._totals = [done + left for left in self._epochs_left()]
+            self._end = now + pace.ratio * seconds_left(self._courses(), slots)
             self._next_forecast = now + (time.monotonic() - now) / _FORECASTING_SHARE
-        pace = (now - since) / (done - done_before)
-        return f"{span(*(duration(pace * max(0, total - done)) for total in self._totals))} left"
+        return f"about {duration(max(1, min(self._end - now, at_most)))} left"
 
 
 def _best_so_far(plan: SweepPlan) -> str:

@@ -8,7 +8,7 @@ from search_spaces.settings import Value
 from trainables.files import nearest_existing
 from tuner._driver.cautions import cautions_before
 from tuner._driver.setting_up import Bench, Sweep
-from tuner._planning.forecast import Course, cpu_seconds, disk_needed, forecast, tally
+from tuner._planning.forecast import Course, cache_bytes, cpu_seconds, disk_needed, forecast, tally
 from tuner._results import EpochCounts, TrialCounts
 from tuner._wording import duration, size, span
 
@@ -27,6 +27,8 @@ class Cost:
     trials: TrialCounts
     epochs: PlannedEpochs
     disk_bytes: int
+    cache_bytes: int
+    """The part of it that caches images, features or tokens."""
     warnings: tuple[str, ...]
 
 
@@ -47,7 +49,7 @@ class Outlook(Cost):
 
 
 def outlook_of(sweep: Sweep) -> Outlook:
-    search, courses = sweep.planner.search, forecast(sweep.planner).courses
+    search, courses = sweep.planner.search, forecast(sweep.planner)
     longest = max(courses, key=lambda course: course.epochs)
     grids = [*(stage.grids for stage in search.stages), {}]
     stages = []
@@ -57,8 +59,13 @@ def outlook_of(sweep: Sweep) -> Outlook:
         stages.append(StageOutlook(stage.name, len(stage.outcomes), epochs_range, grids[index]))
     cautions = cautions_before(sweep, longest.plan)
     cost = cost_of(sweep.bench, [[course] for course in courses], cautions)
-    names = search.dataset, search.method.name, search.preset.name
-    return Outlook(cost.trials, cost.epochs, cost.disk_bytes, cost.warnings, *names, tuple(stages))
+    return Outlook(
+        **vars(cost),
+        dataset=search.dataset,
+        method=search.method.name,
+        preset=search.preset.name,
+        stages=tuple(stages),
+    )
 
 
 def cost_of(bench: Bench, futures: Sequence[Sequence[Course]], cautions: Sequence[str]) -> Cost:
@@ -93,4 +100,5 @@ def cost_of(bench: Bench, futures: Sequence[Sequence[Course]], cautions: Sequenc
     counts = epochs.nominal, epochs.trained, epochs.replayed
     unsure = len(futures[0]) > 1 or any(course.estimated for course in futures[0])
     planned = PlannedEpochs(*counts, trained_range, unsure and bool(epochs.trained))
-    return Cost(trials, planned, disk, tuple(warnings))
+    caches = max(map(cache_bytes, futures))
+    return Cost(trials, planned, disk, caches, tuple(warnings))

@@ -1,44 +1,53 @@
 """Fetching weights, building the caches that jobs read, and putting them where jobs reach them."""
 
+import time
 import zipfile
-from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from trainables.allocator import keeping_freed_memory
+from trainables.data.dataset import Picture, Split
+from trainables.data.feature_cache import Extraction, write_features, write_index
 from trainables.data.pictures import decode_chunks
-from trainables.data.stores import is_whole, write_array, write_jpegs
+from trainables.data.splits import image_hashes
+from trainables.data.stores import is_whole, open_store, write_array, write_jpegs
 from trainables.fingerprints import FileDigests, fingerprint
 from trainables.hardware import local_hardware
-from trainables.models.weights import RANDOM, fetch_weights
+from trainables.models.backbones import Backbone
+from trainables.models.catalogue import BackboneCatalogue
+from trainables.models.class_names import ClassEmbeddings, embed_classes
+from trainables.models.weights import RANDOM, Weights, fetch_weights
 from trainables.training.jobs import Inputs, Placement, Recipe
+from tuner._driver.extraction import extract_here, extract_on_a_worker
 from tuner._driver.progress import Progress
+from tuner._planning.class_names import ClassTexts, Teacher
 from tuner._planning.materials import Material
-from tuner._results import TrainingError
-from tuner._wording import last_line
 from tuner._workspace.locks import holding
 from tuner._workspace.workspace import Workspace
 
-_CHUNKS_UNDER_WAY = 3
+_ROWS_AT_ONCE = 4096
 
 
 class Preparation:
     def __init__(self, workspace: Workspace, placement: Placement, progress: Progress) -> None:
         self._workspace, self._placement, self._progress = workspace, placement, progress
-        self._ready: dict[tuple[Recipe, str], Inputs] = {}
+        self._digests = FileDigests(workspace.cache)
+        self._ready: dict[tuple[Recipe, str, str | None], Inputs] = {}
         self._weights: dict[tuple[str, str], Path] = {}
+        self.seconds = 0.0
+        """Spent on preparing so far."""
         self.workers_are_free = True
         """Once trials hold them all, features have to be computed here."""
 
     def inputs_for(self, material: Material) -> Inputs:
-        asked = material.recipe, material.data.labels_name
+        teacher = material.teacher.identity if material.teacher else None
+        asked = material.recipe, material.data.labels_name, teacher
         if asked not in self._ready:
+            began = time.monotonic()
             self._ready[asked] = self._prepare(material)
+            self.seconds += time.monotonic() - began
         return self._ready[asked]
 
     @property
@@ -51,105 +60,125 @@ class Preparation:
 
     def _prepare(self, material: Material) -> Inputs:
         inputs = material.inputs()
-        if not material.recipe.frozen:
-            inputs = replace(inputs, weights=self._checked_weights(material))
+        if material.backbone and not material.recipe.frozen:
+            weights = self._checked_weights(material.backbone, material.weights)
+            inputs = replace(inputs, weights=weights)
         if not zipfile.is_zipfile(inputs.supervision):
             material.data.supervision.save(inputs.supervision)
-        for split, path in inputs.stores.items():
-            rows = len(material.data.splits[split])
+        if material.texts:
+            self._embed(material.texts)
+        for name, path in inputs.stores.items():
+            split = material.data.splits[name]
+            if material.extraction:
+                self._ensure_features(material.extraction, material.weights, name, split, path)
+                continue
             with holding(self._workspace.locks, [path.name], self._progress.waiting):
-                if not is_whole(path, rows):
-                    self._fetch_store(path)
-                if not is_whole(path, rows):
-                    self._build_store(material, split, path)
-        places = {path: self._shared(path, material) for path in inputs.paths}
+                if self._lacks(path, len(split)):
+                    self._build_store(material, name, path)
+        if material.teacher:
+            self._ensure_cosines(material.teacher, material.data.splits["train"])
+        places = {path: self._shared(path, material.weights) for path in inputs.paths}
         sizes = {place.name: path.stat().st_size for path, place in places.items()}
         return replace(inputs.moved(places.__getitem__), sizes=sizes)
 
-    def _shared(self, path: Path, material: Material) -> Path:
-        """What a job calls the file."""
+    def _shared(self, path: Path, weights: Weights) -> Path:
+        """What a job calls the file, which is a cache or the file of these `weights`."""
         if not (cache := self._placement.cache):
             return path
         is_ours = path.parent == self._workspace.cache
-        name = path.name if is_ours else f"weights-{fingerprint(material.recipe.weights)}"
+        name = path.name if is_ours else f"weights-{fingerprint(weights.fingerprint)}"
         if cache.size(name) != path.stat().st_size:
             self._progress.show(f"Copying the caches to {cache}")
             cache.put(path, name)
         return Path(name)
 
-    def _fetch_store(self, path: Path) -> None:
-        """An earlier cluster may have left it."""
-        if (cache := self._placement.cache) and cache.size(path.name):
+    def _lacks(self, path: Path, rows: int) -> bool:
+        """Whether a store has to be built. One that an earlier cluster left is fetched."""
+        if not is_whole(path, rows) and (cache := self._placement.cache) and cache.size(path.name):
             self._progress.show(f"Fetching the caches from {cache}")
             cache.get(path.name, path)
+        return not is_whole(path, rows)
 
-    def _checked_weights(self, material: Material) -> Path | None:
-        if material.weights.name == RANDOM:
+    def _checked_weights(self, kind: Backbone, weights: Weights) -> Path | None:
+        if weights.name == RANDOM:
             return None
-        named = material.recipe.backbone, material.recipe.weights
+        named = kind.identity, weights.fingerprint
         if named not in self._weights:
-            self._progress.show(f"Loading the weights of {material.recipe.backbone}")
-            path = fetch_weights(material.weights, FileDigests(self._workspace.cache))
+            path = fetch_weights(weights, self._digests, self._progress.transfer)
+            self._progress.show(f"Loading the weights of {kind.trunk}")
             from trainables.models.loading import initial_backbone
 
-            initial_backbone(material.recipe.backbone, path)
+            initial_backbone(kind, path)
             self._weights[named] = path
         return self._weights[named]
 
-    def _build_store(self, material: Material, split: str, path: Path) -> None:
-        recipe, pictures = material.recipe, material.data.splits[split].pictures
-        label = f"Caching {'features of ' * recipe.frozen}the {split} images"
-        shape = (len(material.data.splits[split]), *material.row_shape())
+    def _pixels(
+        self, label: str, pictures: Sequence[Picture], side: int, start: int = 0
+    ) -> Iterator[np.ndarray]:
+        chunks = decode_chunks(pictures, side, local_hardware().cores, start)
+        return self._progress.track(label, chunks, start, len(pictures))
 
-        def pixels(start: int) -> Iterator[np.ndarray]:
-            chunks = decode_chunks(pictures, recipe.resolution, local_hardware().cores, start)
-            return self._progress.track(label, chunks, start, len(pictures))
-
+    def _build_store(self, material: Material, name: str, path: Path) -> None:
+        """Of pixels, or of a feature table's rows."""
+        split, side = material.data.splits[name], material.recipe.resolution
+        shape, label = (len(split), *material.row_type.shape), f"Caching the {name} images"
         if material.data.table is not None:
-            mean, std = material.data.feature_scale
-            rows = material.data.splits[split].own_features()
+            (mean, std), rows = material.data.feature_scale, split.own_features()
             write_array(path, shape, np.float32, lambda start: [(rows[start:] - mean) / std])
-        elif recipe.source == "jpeg":
-            write_jpegs(path, pixels(0))
-        elif recipe.source == "raw":
-            write_array(path, shape, np.uint8, pixels)
+        elif material.recipe.source == "jpeg":
+            write_jpegs(path, self._pixels(label, split.pictures, side))
         else:
-            remote = self._placement.cache and self.workers_are_free
-            features = self._features_on_a_worker if remote else self._features_here
-            write_array(path, shape, np.float32, lambda start: features(material, pixels(start)))
+            write_array(
+                path, shape, np.uint8, lambda at: self._pixels(label, split.pictures, side, at)
+            )
 
-    def _features_here(
-        self, material: Material, chunks: Iterable[np.ndarray]
-    ) -> Iterator[np.ndarray]:
-        from trainables.data.features import Extractor
+    def _ensure_features(
+        self, extraction: Extraction, weights: Weights, name: str, split: Split, path: Path
+    ) -> None:
+        def compute(rows: list[int]) -> Iterable[np.ndarray]:
+            file = self._checked_weights(extraction.kind, weights)
+            label = f"Caching {extraction.kind.trunk} features of the {name} images"
+            side = extraction.resolution * extraction.tiles
+            chunks = self._pixels(label, [split.pictures[row] for row in rows], side)
+            if not (self._placement.cache and self.workers_are_free):
+                return extract_here(extraction, file, self._placement.gpu, chunks)
+            shared = {self._shared(file, weights).name: file.stat().st_size} if file else {}
+            return extract_on_a_worker(extraction, shared, self._placement, chunks)
 
-        weights = self._checked_weights(material)
-        extractor = Extractor(material.recipe, weights, self._placement.gpu)
-        with keeping_freed_memory(), closing(extractor):
-            yield from map(extractor.extract, chunks)
+        images = image_hashes(split, self._digests)
+        # One lock for all stores of a backbone, since each may copy from the others.
+        with holding(self._workspace.locks, [extraction.family], self._progress.waiting):
+            write_index(path, extraction, images)
+            if self._lacks(path, len(split)):
+                write_features(path, extraction, images, compute)
 
-    def _features_on_a_worker(
-        self, material: Material, chunks: Iterable[np.ndarray]
-    ) -> Iterator[np.ndarray]:
-        """A cluster's head has the images, and its workers have the GPUs."""
-        import ray
+    def _embed(self, texts: ClassTexts) -> ClassEmbeddings:
+        path = self._workspace.cache / texts.file_name
+        if not zipfile.is_zipfile(path):
+            report = self._progress.transfer
+            catalogue = BackboneCatalogue(self._workspace.backbones, self._digests, report)
+            tokenizer = catalogue.tokenizer_folder(texts.model)
+            weights = fetch_weights(texts.weights, self._digests, report)
+            self._progress.show("Embedding the class names")
+            embed_classes(texts.kind, weights, tokenizer, texts.texts).save(path)
+        return ClassEmbeddings.load(path)
 
-        from trainables.ray_adapter import FeatureActor
+    def _ensure_cosines(self, teacher: Teacher, train: Split) -> None:
+        path = self._workspace.cache / teacher.file_name
+        with holding(self._workspace.locks, [path.name], self._progress.waiting):
+            if not self._lacks(path, len(train)):
+                return
+            vectors, stores = self._embed(teacher.texts).vectors, []
+            for view in teacher.views:
+                store = self._workspace.cache / view.store_name(teacher.images)
+                self._ensure_features(view, teacher.texts.weights, "train", train, store)
+                stores.append(open_store(store))
 
-        path, placement = self._checked_weights(material), self._placement
-        weights = {self._shared(path, material).name: path.stat().st_size} if path else {}
-        needs: Any = {"num_cpus": placement.threads, "num_gpus": int(placement.gpu)}
-        kind: Any = ray.remote(**needs, max_restarts=5, max_task_retries=5)(FeatureActor)
-        actor = kind.remote(material.recipe, weights, placement)
-        try:
-            under_way: deque[Any] = deque()
-            for chunk in chunks:
-                under_way.append(actor.extract.remote(chunk))
-                if len(under_way) == _CHUNKS_UNDER_WAY:
-                    yield ray.get(under_way.popleft())
-            yield from map(ray.get, under_way)
-        except ray.exceptions.RayError as error:
-            cause = last_line(str(error))
-            raise TrainingError(f"a worker could not compute the features: {cause}") from error
-        finally:
-            ray.kill(actor)
+            def cosines(start: int) -> Iterator[np.ndarray]:
+                for first in range(start, len(train), _ROWS_AT_ONCE):
+                    rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(train)))
+                    views = [each[rows].reshape(len(rows), -1, vectors.shape[1]) for each in stores]
+                    yield np.concatenate(views, axis=1) @ vectors.T
+
+            count = sum(view.tiles**2 for view in teacher.views)
+            write_array(path, (len(train), count, len(vectors)), np.float32, cosines)

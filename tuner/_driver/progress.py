@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tuner._wording import duration
+from tuner._wording import duration, size
 
 _Chunk = TypeVar("_Chunk", bound=Sized)
 _SILENT_UP_TO = 200
@@ -34,6 +34,11 @@ class Progress:
             done += len(chunk)
             left = (time.monotonic() - began) / (done - start) * (total - done)
             self.show(label, f"{done}/{total}, {duration(left)} left", done / total)
+
+    def transfer(self, label: str, done: int, total: int | None) -> None:
+        """A download, in bytes."""
+        detail = f"{size(done)} of {size(total)}" if total else ""
+        self.show(label, detail, done / total if total else None)
 
     def track_images(self, chunks: Iterable[list[str]], total: int) -> Iterable[list[str]]:
         return self.track("Checking images", chunks, 0, total) if total > _SILENT_UP_TO else chunks

@@ -13,14 +13,14 @@ from tuner._driver.plots import draw_plots
 from tuner._driver.progress import Progress
 from tuner._driver.scheduler import Lane
 from tuner._driver.setting_up import Sweep, set_up
-from tuner._planning.forecast import forecast
+from tuner._planning.forecast import course_of, likeliest
 from tuner._planning.plan import SweepPlan
 from tuner._request import Request
 from tuner._results import SweepResult, TrainingError
 from tuner._tracking.store import database_path
 from tuner._wording import first_line
 from tuner._workspace.sweep_log import EntryWriter, SweepEntry, load_entry
-from tuner._workspace.winners import save_winner
+from tuner._workspace.winners import Winner, save_winner
 
 if TYPE_CHECKING:
     from tuner._tracking.sweep_runs import SweepRuns
@@ -46,6 +46,7 @@ class SweepRun(Lane):
     def __init__(self, sweep: Sweep, driver: Driver) -> None:
         super().__init__(sweep)
         self.result: SweepResult | None = None
+        self.winner: Winner | None = None
         self.failure: str | None = None
         self._runs: SweepRuns | None = None
         self._has_trained = False
@@ -82,7 +83,8 @@ class SweepRun(Lane):
         else:
             # `export` takes the latest winner, which should not be a study's variation of it.
             if not request.variant:
-                save_winner(self._workspace, winner_of(request, search, plan, self.sweep.id))
+                self.winner = winner_of(request, search, plan, self.sweep.id)
+                save_winner(self._workspace, self.winner)
             self.result = conclude(self, plan, self.warnings)
             result = asdict(self.result)
             summary = {key: result[key] for key in ("best", "val_map", "test_map")}
@@ -129,7 +131,7 @@ class _LoneRun(SweepRun):
 
     def __init__(self, sweep: Sweep, driver: Driver) -> None:
         super().__init__(sweep, driver)
-        self._time_left = TimeLeft(driver.scheduler, lambda: forecast(sweep.planner).epochs)
+        self._time_left = TimeLeft(driver.scheduler, lambda: [course_of(sweep.planner, likeliest)])
 
     def started(self) -> None:
         outlook = outlook_of(self.sweep)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from trainables.allocator import keeping_freed_memory
 from trainables.training.jobs import Job, MeasureJob, Placement, Report, TrainJob
+from tuner._driver.pace import Pace
 from tuner._driver.packing import Packing
 from tuner._driver.preparation import Preparation
 from tuner._driver.progress import Progress
@@ -40,6 +41,10 @@ class Lane:
         self.settled = True
         """False while its record is being written, which no other command may do meanwhile."""
 
+    def is_wanted(self) -> bool:
+        """Asked when its turn comes. A sweep that is not wanted is dropped before it starts."""
+        return True
+
     def started(self) -> None:
         """No other command runs this sweep now."""
 
@@ -64,10 +69,11 @@ class Scheduler:
         segments, gpu = bench.ledger.folder.storage, resources.gpu_share > 0
         self.placement = Placement(segments, resources.threads, gpu, cache)
         self.presence = Presence(workspace)
+        self.pace = Pace(resources.slots)
         self.trained: set[str] = set()
         self.replayed = 0
         self._bench, self._progress = bench, progress
-        self._preparation = Preparation(workspace, self.placement, progress)
+        self.preparation = Preparation(workspace, self.placement, progress)
         self._packing = Packing(bench.fleet, resources, bench.measures_memory, progress)
         self._claims = Claims(workspace.locks)
         self._lanes: list[Lane] = []
@@ -99,11 +105,13 @@ class Scheduler:
 
     def prepare_features(self) -> None:
         """For every lane, while the workers that compute them are free."""
-        for stage in (lane.sweep.planner.plan().current for lane in self._lanes):
-            for material in (stage.outcomes[index].trial.material for index in stage.waiting):
-                if material.recipe.frozen:
-                    self._preparation.inputs_for(material)
-        self._preparation.workers_are_free = False
+        stages = [lane.sweep.planner.plan().current for lane in self._lanes]
+        materials = [stage.outcomes[i].trial.material for stage in stages for i in stage.waiting]
+        # Tokens first, since the same pass gives the pooled features.
+        for material in sorted(materials, key=lambda each: each.recipe.head != "patch"):
+            if material.recipe.frozen or material.teacher:
+                self.preparation.inputs_for(material)
+        self.preparation.workers_are_free = False
 
     def has_job(self) -> bool:
         """Plan again if need be. This builds any cache that the next jobs lack."""
@@ -131,6 +139,7 @@ class Scheduler:
     def take_job(self) -> Job:
         lane, job = self._queue.popleft()
         self._running[job.keys[-1]] = _Running(lane, self._packing.of(job))
+        self.pace.started(job)
         self._busy.update(job.keys)
         self._touched.update(job.keys)
         return job
@@ -156,11 +165,13 @@ class Scheduler:
             self._packing.measured(job, report.memory)
         else:
             self._setbacks.pop(job.keys[-1], None)
+            self.pace.epoch_ended(job)
         if time.monotonic() >= self._next_look:
             self._look(lane)
 
     def finish(self, job: Job) -> None:
         del self._running[job.keys[-1]]
+        self.pace.finished(job)
         self._busy.difference_update(job.keys)
         self._without_jobs.clear()
 
@@ -186,7 +197,7 @@ class Scheduler:
         self._setbacks[job.keys[-1]] += 1
         may_retry = self._setbacks[job.keys[-1]] < _ATTEMPTS
         if report.fault == "storage":
-            self._preparation.forget()
+            self.preparation.forget()
             if not may_retry:
                 raise TrainingError(f"the storage keeps failing: {first_line(error)}")
         elif report.fault == "setback" and may_retry:
@@ -208,13 +219,17 @@ class Scheduler:
             counter.trained.update(filter(ledger.segment, unknown))
 
     def _advance(self, lane: Lane) -> None:
+        if lane not in self._started and not lane.is_wanted():
+            self._lanes.remove(lane)
+            return
         plan = self._claimed_plan(lane) if self._start(lane) else None
         if plan and plan.current.waiting:
             has_checkpoint = self._bench.ledger.has_checkpoint
-            inputs_for, slots = self._preparation.inputs_for, self.resources.slots
-            prepared = self._preparation.count
+            inputs_for, slots = self.preparation.inputs_for, self.resources.slots
+            prepared = self.preparation.count
             jobs = plan_jobs(plan.current, has_checkpoint, inputs_for, self._busy, slots)
-            if self._preparation.count > prepared:
+            self.pace.planned(plan.current, jobs)
+            if self.preparation.count > prepared:
                 lane.planned(plan)  # Or the caches' progress would stay up for a whole epoch.
             self.presence.note(
                 lane.sweep.id, {name for job in jobs for name in job.setup.inputs.sizes}

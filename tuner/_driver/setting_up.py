@@ -7,14 +7,17 @@ from functools import cached_property
 from importlib.metadata import version
 
 from search_spaces.errors import UserError, unknown_choice
-from search_spaces.presets import FEW_IMAGES
+from search_spaces.settings import ADDED_LATER
 from trainables.data.catalogue import DATASETS, load_dataset
 from trainables.data.dataset import Dataset
 from trainables.data.own.listing import own_datasets
 from trainables.data.splits import train_and_val_rows
 from trainables.fingerprints import FileDigests, fingerprint
 from trainables.hardware import local_hardware
+from trainables.models.backbones import BACKBONES
+from trainables.models.catalogue import BackboneCatalogue
 from trainables.storage.base import Storage
+from trainables.training.jobs import OPTIONAL
 from tuner._driver.fleet import Fleet, find_fleet
 from tuner._driver.progress import SILENT, Progress
 from tuner._driver.ray_session import joined
@@ -41,8 +44,15 @@ class Sweep:
         """The same for a resumed sweep and for one with more seeds."""
         search = self.planner.search
         settings = search.settings(search.method, {})
-        # The weights are in the keys by content; the setting may be a path.
-        settings.pop("weights", None)
+        # These are in the keys by content, and the setting may be a path.
+        for name in ("weights", "class_texts", "teacher"):
+            settings.pop(name, None)
+        if settings.get("backbone") not in BACKBONES:
+            settings.pop("backbone", None)
+        # A sweep of the first release keeps its id, and so its record.
+        settings = {
+            k: v for k, v in settings.items() if k not in ADDED_LATER or OPTIONAL.get(k) != v
+        }
         return fingerprint(
             (self.request.command, self.request.ablation, search.prune, search.joint_trials),
             version("optuna") if search.joint_trials else None,
@@ -102,13 +112,18 @@ class Bench:
     def ledger(self) -> Ledger:
         return self._closing.enter_context(closing(Ledger(self.workspace)))
 
+    @cached_property
+    def backbones(self) -> BackboneCatalogue:
+        digests = FileDigests(self.workspace.cache, self.workspace.exists or not self._dry_run)
+        return BackboneCatalogue(self.workspace.backbones, digests, self._progress.transfer)
+
     def close(self) -> None:
         self._closing.close()
 
     def search(self, request: Request) -> Search:
         # A benchmark is slow to read and always fully labelled, so the flags are checked first.
         own = None if request.dataset in DATASETS else self._dataset(request)
-        return resolve_search(request, own)
+        return resolve_search(request, own, self.backbones)
 
     def is_table(self, request: Request) -> bool:
         return request.dataset not in DATASETS and self._dataset(request).test.features is not None
@@ -116,10 +131,9 @@ class Bench:
     def sweep(self, request: Request) -> Sweep:
         search = self.search(request)
         materials = self._materials_for(request, search.preset.frozen)
-        # Before `subsample`, or a study of that would vary the rate with it.
-        train_images = len(train_and_val_rows(materials.dataset)[0])
-        search = replace(search, few_images=train_images < FEW_IMAGES)
-        check_material(search.method, materials.of(search.settings(search.method, {}), seed=0))
+        search = replace(search, train_images=len(train_and_val_rows(materials.dataset)[0]))
+        method = search.method
+        check_material(method, materials.of(method, search.settings(method, {}), seed=0))
         planner = Planner(search, materials, self.ledger, self.errors, request.needs_weights)
         if search.method.loss.plugin:
             from tuner._driver.rehearsal import rehearse
@@ -133,7 +147,8 @@ class Bench:
             if not self._dry_run:
                 self.workspace.create()
             digests = FileDigests(self.workspace.cache, remember=self.workspace.exists)
-            self._materials[request.dataset, frozen] = Materials(dataset, digests, frozen, bf16)
+            materials = Materials(dataset, digests, self.backbones, frozen, bf16)
+            self._materials[request.dataset, frozen] = materials
         return self._materials[request.dataset, frozen]
 
     def _dataset(self, request: Request) -> Dataset:

@@ -1,10 +1,8 @@
 """What a sweep has left to train, as a range while its winners are unknown."""
 
-import math
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
-from trainables.models.backbones import BACKBONES
 from tuner._planning.jobs import epochs_needed, largest_pack
 from tuner._planning.materials import Material
 from tuner._planning.plan import Guess, Planner, StagePlan, SweepPlan
@@ -12,8 +10,8 @@ from tuner._planning.retention import checkpoints_kept
 from tuner._planning.selection import Outcome
 from tuner._results import EpochCounts, TrialCounts
 
-_CPU_MACS_A_SECOND = 4e10  # One core, in fp32.
-_JPEG_BYTES_A_VALUE = 0.2
+CPU_MACS_A_SECOND = 4e10  # One core, in fp32.
+_JPEG_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,26 +31,27 @@ class Course:
         return len(self.new) + len(self.replayed)
 
 
-@dataclass(frozen=True)
-class Forecast:
-    courses: tuple[Course, ...]
-
-    @property
-    def epochs(self) -> tuple[int, int]:
-        """The fewest and the most."""
-        counts = [course.epochs for course in self.courses]
-        return min(counts), max(counts)
-
-
-def forecast(planner: Planner) -> Forecast:
+def forecast(planner: Planner) -> list[Course]:
+    """The courses with the fewest and the most epochs are among these."""
     guesses = (leader_holds, newcomer_peaks_early, newcomer_peaks_late)
-    return Forecast(tuple(course_of(planner, guess) for guess in guesses))
+    return [course_of(planner, guess) for guess in guesses]
 
 
 def leader_holds(stage: StagePlan) -> tuple[int, int]:
     if stage.ranking:
         return stage.ranking[0], stage.leader.best.epoch
     return newcomer_peaks_late(stage)
+
+
+def likeliest(stage: StagePlan) -> tuple[int, int]:
+    """The best trial so far, finished or not. If it is still improving, it peaks at its end."""
+    begun = [i for i, o in enumerate(stage.outcomes) if len(o.curve) > o.trial.fork]
+    alive = [i for i in begun if not (stage.outcomes[i].failure or stage.outcomes[i].pruned)]
+    if not alive:
+        return newcomer_peaks_late(stage)
+    leader = stage.outcomes[index := max(alive, key=lambda i: stage.outcomes[i].score)]
+    rising = leader.best.epoch == len(leader.curve)
+    return index, len(leader.trial.keys) if rising else leader.best.epoch
 
 
 def newcomer_peaks_early(stage: StagePlan) -> tuple[int, int]:
@@ -109,7 +108,6 @@ def tally(
 
 def disk_needed(courses: Sequence[Course], slots: int) -> int:
     """Bytes of caches still to build, and of checkpoints at their peak, for sweeps side by side."""
-    caches: dict[object, float] = {}
     forkable: dict[str, int] = {}
     passing: dict[str, int] = {}
     at_once, kept = slots, 0
@@ -117,23 +115,35 @@ def disk_needed(courses: Sequence[Course], slots: int) -> int:
         for stage in course.plan.stages:
             kept += checkpoints_kept(stage)
             for trial in (stage.outcomes[index].trial for index in stage.waiting):
-                caches |= _missing_caches(trial.material)
                 at_once = max(at_once, slots * largest_pack(trial))
                 for epoch, key in enumerate(trial.keys, start=1):
                     if key in course.new or key in course.replayed:
                         kind = forkable if trial.phase_at(epoch).loss.forkable else passing
                         kind[key] = trial.checkpoint_bytes(epoch)
     peak = sorted(passing.values())[-(kept + 4 * at_once) :]
-    return int(sum(caches.values()) + sum(forkable.values()) + sum(peak))
+    return cache_bytes(courses) + sum(forkable.values()) + sum(peak)
 
 
 def _missing_caches(material: Material) -> dict[object, float]:
-    value_bytes = {"raw": 1, "jpeg": _JPEG_BYTES_A_VALUE, "features": 4}[material.recipe.source]
-    return {
-        path: len(material.data.splits[split]) * math.prod(material.row_shape()) * value_bytes
+    splits, share = material.data.splits, _JPEG_SHARE if material.recipe.source == "jpeg" else 1
+    sizes = {
+        path: len(splits[split]) * material.row_type.itemsize * share
         for split, path in material.inputs().stores.items()
-        if not path.exists()
     }
+    if teacher := material.teacher:
+        for view in teacher.views:
+            path = material.cache / view.store_name(teacher.images)
+            sizes[path] = len(splits["train"]) * view.row_type.itemsize
+    return {path: size for path, size in sizes.items() if not path.exists()}
+
+
+def cache_bytes(courses: Sequence[Course]) -> int:
+    """Of the images' and features' stores that are still to build."""
+    caches: dict[object, float] = {}
+    for stage in (stage for course in courses for stage in course.plan.stages):
+        for material in {stage.outcomes[index].trial.material for index in stage.waiting}:
+            caches |= _missing_caches(material)
+    return int(sum(caches.values()))
 
 
 def cpu_seconds(courses: Sequence[Course], cores: int) -> float:
@@ -143,6 +153,7 @@ def cpu_seconds(courses: Sequence[Course], cores: int) -> float:
         material = course.plan.current.outcomes[0].trial.material
         recipe, splits = material.recipe, material.data.splits
         passes = 3 * len(splits["train"]) + len(splits["val"])
-        each = BACKBONES[recipe.backbone].macs_per_pixel * recipe.resolution**2
+        assert material.backbone
+        each = material.backbone.macs_per_pixel * recipe.resolution**2
         macs |= dict.fromkeys([*course.new, *course.replayed], passes * each)
-    return sum(macs.values()) / (_CPU_MACS_A_SECOND * cores)
+    return sum(macs.values()) / (CPU_MACS_A_SECOND * cores)

@@ -16,7 +16,7 @@ _PACK_BYTES = 10**9
 
 def largest_pack(trial: Trial) -> int:
     """Wide heads and a method's tables make packs smaller, so that one fits in memory."""
-    if not trial.material.recipe.frozen:
+    if not (trial.material.recipe.frozen and trial.method.has_epochs):
         return 1
     return max(1, min(_LARGEST_PACK, _PACK_BYTES // trial.checkpoint_bytes(len(trial.keys))))
 
@@ -55,11 +55,12 @@ def plan_jobs(
         if not taken.isdisjoint(job.keys):
             continue
         taken.update(job.keys)
-        if isinstance(job, TrainJob) and job.setup.recipe.frozen:
+        if isinstance(job, TrainJob) and largest_pack(outcome.trial) > 1:
             # Packs go by grid position, not by what is left, so a resumed one keeps its shape.
             position = index * pack_count // together
             setup, epochs = job.setup, (job.first_epoch, len(job.keys))
-            shared = setup.recipe, setup.loss, tuple(setup.assumed.items()), setup.cycle, epochs
+            known = tuple(setup.assumed.items()), tuple(setup.inputs.class_names.values())
+            shared = setup.recipe, setup.loss, known, setup.cycle, epochs
             packs[position, shared].append(job)
         else:
             jobs.append(job)

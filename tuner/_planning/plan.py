@@ -94,7 +94,7 @@ class Planner:
             chosen |= current.candidates[winner]
             if stage.warmup and self.search.forks_at_best_epoch:
                 epochs = int(self.search.settings(method, chosen)["epochs"])
-                chosen["warmup_epochs"] = min(best_epoch, epochs - 1)
+                chosen["warmup_epochs"] = min(best_epoch, self.search.longest_warmup(epochs))
         return SweepPlan((*stages, self._seeds(chosen)), chosen)
 
     def first_outcomes(self) -> tuple[Outcome, ...]:
@@ -149,5 +149,6 @@ class Planner:
         asked = method.name, tuple(chosen.items()), seed
         if asked not in self._trials:
             settings = self.search.settings(method, chosen)
-            self._trials[asked] = make_trial(method, settings, self.materials.of(settings, seed))
+            material = self.materials.of(method, settings, seed)
+            self._trials[asked] = make_trial(method, settings, material)
         return outcome_of(self._trials[asked], self.ledger.segment, self.errors)

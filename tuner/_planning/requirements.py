@@ -4,18 +4,37 @@ from collections.abc import Mapping
 
 from search_spaces.errors import Unsuited, UserError
 from search_spaces.presets import Preset
-from search_spaces.settings import Value
+from search_spaces.settings import CLASS_NAMES, Value
 from trainables.data.dataset import NO_COUNT
-from trainables.methods.interface import CARDINALITY_KNOWLEDGE, Method
-from trainables.models.backbones import BACKBONES
+from trainables.methods.interface import CARDINALITY_KNOWLEDGE, COSINES, Method
+from trainables.models.backbones import Backbone
+from trainables.models.catalogue import BackboneCatalogue
 from tuner._planning.materials import Material
 
-IMAGE_SETTINGS = ("backbone", "weights", "resolution", "precision", "cache_gb", "augmentation")
+IMAGE_SETTINGS = (
+    *("backbone", "weights", "resolution", "precision", "cache_gb", "augmentation", "head"),
+    *(setting.name for setting in CLASS_NAMES),
+)
+_NAMES_NEED_IMAGES = "compares images with class names, and this dataset is a feature table."
+
+
+def unread_by(method: Method, values: Mapping[str, Value], table: bool) -> set[str]:
+    """The settings that are about images or class names which this trial does not read."""
+    unread = set(IMAGE_SETTINGS if table else ())
+    if not method.reads_tiles:
+        unread.add("tiles")
+    if COSINES not in method.knows:
+        unread |= {"teacher"} if values["head_init"] == "text" else {"teacher", "class_texts"}
+    return unread
 
 
 def check_input(method: Method, preset: Preset, given: set[str], table: bool) -> None:
     """`given` are the keys of --set and --grid."""
-    reason = method.why_it_needs_images
+    reason, given = method.why_it_needs_images, given - {p.name for p in method.parameters}
+    if table and (COSINES in method.knows or method.settings.get("head_init") == "text"):
+        raise Unsuited(f"{method.name} {_NAMES_NEED_IMAGES}")
+    if not (method.has_epochs or preset.frozen):
+        raise Unsuited(f"{method.name} fits a head on frozen features. Use --preset probe.")
     if table and reason:
         raise Unsuited(f"{method.name} cannot run on a feature table: {reason}.")
     if table and not preset.frozen:
@@ -29,13 +48,17 @@ def check_input(method: Method, preset: Preset, given: set[str], table: bool) ->
         )
     if preset.frozen and reason:
         raise Unsuited(
-            f"{method.name} cannot run under {preset.name}, which keeps only pooled features: "
+            f"{method.name} cannot run under {preset.name}, which keeps only frozen features: "
             f"{reason}. Use --preset small."
         )
 
 
 def check_together(
-    method: Method, preset: Preset, values: Mapping[str, Value], partial: bool
+    method: Method,
+    preset: Preset,
+    values: Mapping[str, Value],
+    partial: bool,
+    backbones: BackboneCatalogue,
 ) -> None:
     epochs, warmup_epochs = int(values["epochs"]), int(values.get("warmup_epochs", 1))
     if method.warmup and max(warmup_epochs, 1) >= epochs:
@@ -45,7 +68,10 @@ def check_together(
         )
     _check_labels(method, values, partial)
     if "backbone" in values:
-        _check_backbone(method, preset, values)
+        backbone = backbones.describe(str(values["backbone"]), int(values["resolution"]))
+        _check_backbone(method, preset, values, backbone)
+    elif values["head_init"] == "text":
+        raise Unsuited(f"head_init=text {_NAMES_NEED_IMAGES}")
 
 
 def _check_labels(method: Method, values: Mapping[str, Value], partial: bool) -> None:
@@ -62,9 +88,14 @@ def _check_labels(method: Method, values: Mapping[str, Value], partial: bool) ->
         raise Unsuited(f"{method.name} trains on all labels. For labels={labels}, use {way_out}.")
 
 
-def _check_backbone(method: Method, preset: Preset, values: Mapping[str, Value]) -> None:
+def _check_backbone(
+    method: Method, preset: Preset, values: Mapping[str, Value], backbone: Backbone
+) -> None:
     name = str(values["backbone"])
-    backbone = BACKBONES[name]
+    if backbone.decoder and values["head"] == "patch":
+        raise Unsuited(
+            f"{name} has a head of its own that reads the patches. Leave out head=patch."
+        )
     if int(values["resolution"]) < backbone.min_resolution:
         raise UserError(
             f"{name} needs a resolution of at least {backbone.min_resolution}, not "
@@ -73,10 +104,11 @@ def _check_backbone(method: Method, preset: Preset, values: Mapping[str, Value])
     if preset.frozen and (backbone.decoder or values.get("augmentation") == "strong"):
         needer = name if backbone.decoder else "augmentation=strong"
         raise Unsuited(
-            f"{needer} cannot run under {preset.name}, which keeps only pooled features. "
+            f"{needer} cannot run under {preset.name}, which keeps only frozen features. "
             "Use --preset small."
         )
-    if any(loss.boost_parameter for loss in method.losses) and not backbone.pools_a_map:
+    boosts = any(loss.boost_parameter for loss in method.losses)
+    if boosts and not (backbone.pools_a_map or values["head"] == "patch"):
         raise Unsuited(f"{method.name} boosts a map before pooling, and {name} pools none.")
 
 

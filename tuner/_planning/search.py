@@ -5,20 +5,24 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from search_spaces.errors import Unsuited, UserError, unknown_choice
-from search_spaces.presets import PRESETS, Preset, default_preset
+from search_spaces.presets import FEW_IMAGES, PRESETS, Preset, default_preset, follows_first_release
 from search_spaces.settings import SHARED, Setting, Value
-from search_spaces.stages import Grids, SearchSpace, Stage, standing_value
+from search_spaces.stages import Grids, Scope, SearchSpace, Stage, standing_value
 from trainables.data.dataset import Dataset
 from trainables.data.splits import train_and_val_rows
-from trainables.methods.catalogue import METHODS
+from trainables.methods.catalogue import METHODS, RESERVED_NAMES
 from trainables.methods.interface import Method
 from trainables.methods.plugins import all_methods
+from trainables.models.catalogue import BackboneCatalogue
 from trainables.models.weights import usual_weights
-from tuner._planning.requirements import IMAGE_SETTINGS, check_input, check_together
+from tuner._planning.requirements import check_input, check_together, unread_by
 from tuner._request import Request
 
 SEARCHES = ("staged", "optuna", "published")
 _MOST_TRIALS = 2000
+_MODEL = "backbone", "head", "head_init"
+_EPOCHS_AFTER_A_FORK = 3
+"""With fewer, the later stages would rank their candidates on little more than noise."""
 
 
 @dataclass(frozen=True)
@@ -30,32 +34,60 @@ class Search:
     """The user's settings, and each searched one as it stands before its stage."""
     stages: tuple[Stage, ...]
     seeds: int
+    backbones: BackboneCatalogue
     usual_warmup: int | None = None
     """The method's own length of warm-up, if it has one."""
     partial: bool = False
     """The train labels are the user's own partial ones."""
-    table: bool = False
-    """The dataset is feature rows."""
+    table_width: int = 0
+    """The number of columns, if the dataset is feature rows."""
     prune: bool = False
     joint_trials: int | None = None
     """Optuna proposes this many trials, within the grids of the one stage."""
-    few_images: bool = False
+    train_images: int = 0
+    """Before `subsample`, or a study of that would vary the rate with it."""
 
     def settings(self, method: Method, chosen: Mapping[str, Value]) -> dict[str, Value]:
         """Every setting of a trial of this search's method, or of its warm-up."""
-        values = self.preset.defaults(self.dataset, self.method.annotation_recipe)
+        given = {**self.method.settings, **self.standing, **chosen}
+        preset = self.preset.recipe_for(given.get("head_init"))
+        values = preset.defaults(self.dataset, self.method.annotation_recipe)
         values["epochs"] = int(values["epochs"]) * method.length
         values["labels"] = "given" if self.partial else self.method.labels
         values |= {p.name: p.parse(p.default) for p in method.parameters if p.default is not None}
-        given = {**self.standing, **chosen}
-        values |= self.preset.by_backbone.get(str(given.get("backbone")), {})
-        values |= {**(self.preset.for_few_images if self.few_images else {}), **given}
+        values |= self._following_the_model(preset, values | given) | given
         if self.usual_warmup:
-            values.setdefault("warmup_epochs", min(self.usual_warmup, int(values["epochs"]) - 1))
-        values.setdefault("weights", usual_weights(str(values["backbone"]), self.preset.pretrained))
-        unread = {p.name for p in self.method.parameters} - {p.name for p in method.parameters}
-        unread.update(IMAGE_SETTINGS if self.table else ())
+            longest = self.longest_warmup(int(values["epochs"]))
+            values.setdefault("warmup_epochs", min(self.usual_warmup, longest))
+        values.setdefault("weights", usual_weights(str(values["backbone"]), preset.pretrained))
+        unread = {p.name for p in self.method.parameters} | unread_by(method, values, self.table)
+        unread -= {p.name for p in method.parameters}
         return {key: value for key, value in values.items() if key not in unread}
+
+    def _following_the_model(self, preset: Preset, values: Mapping[str, Value]) -> dict[str, Value]:
+        """The defaults that depend on the backbone, the head and the size of the train split."""
+        name, head = str(values["backbone"]), str(values["head"])
+        changes = dict(preset.by_backbone.get(name, {}))
+        width = self.table_width
+        if not self.table:
+            kind = self.backbones.describe(name)
+            width = kind.width(head)
+            changes |= {"resolution": kind.resolution} if kind.resolution else {}
+        if preset.rate:
+            changes["lr"] = preset.rate(width, self.train_images, head)
+        return changes | dict(preset.for_few_images if self.train_images < FEW_IMAGES else {})
+
+    @property
+    def table(self) -> bool:
+        return self.table_width > 0
+
+    @property
+    def is_released_recipe(self) -> bool:
+        return follows_first_release(self.preset, self.standing)
+
+    def longest_warmup(self, epochs: int) -> int:
+        """Of a warm-up whose length the user has not set."""
+        return max(1, epochs - (1 if self.is_released_recipe else _EPOCHS_AFTER_A_FORK))
 
     def best(self, winner: Mapping[str, Value]) -> dict[str, Value]:
         return {name: winner[name] for name in self.chosen_names}
@@ -66,10 +98,12 @@ class Search:
         return list(dict.fromkeys([*(p.name for p in self.method.parameters), *self.searched]))
 
     def as_preset(self) -> dict[str, Value]:
-        """The settings had the user given none, but for those that follow their backbone."""
-        bare, backbone = replace(self, standing={}), self.standing.get("backbone")
-        followed = bare.settings(self.method, {"backbone": backbone} if backbone else {})
-        return followed | {"backbone": self.preset.settings["backbone"]}
+        """The settings had the user given none, but for those that follow the model they chose."""
+        model = {key: self.standing[key] for key in _MODEL if key in self.standing}
+        followed = replace(self, standing={}).settings(self.method, model)
+        usual = {**self.preset.defaults(self.dataset), **self.method.settings}
+        usual["backbone"] = self.preset.settings["backbone"]
+        return followed | {key: usual[key] for key in _MODEL}
 
     @property
     def forks_at_best_epoch(self) -> bool:
@@ -80,12 +114,14 @@ class Search:
         return [name for stage in self.stages for name in stage.grids]
 
 
-def resolve_search(request: Request, own: Dataset | None) -> Search:
+def resolve_search(request: Request, own: Dataset | None, backbones: BackboneCatalogue) -> Search:
     """`own` is the dataset, if it is not built in."""
-    table = own is not None and own.test.features is not None
+    columns = 0 if own is None or own.test.features is None else own.test.features.shape[1]
     partial = own is not None and own.official_train.take(train_and_val_rows(own)[0]).is_partial
-    preset_name = request.preset or default_preset(request.dataset, table)
     method = find_method(request.method, request.plugins)
+    preset_name = request.preset or default_preset(
+        request.dataset, columns > 0 or not method.has_epochs
+    )
     for kind, given, choices in (
         ("preset", preset_name, PRESETS),
         ("search", request.search, SEARCHES),
@@ -99,12 +135,14 @@ def resolve_search(request: Request, own: Dataset | None) -> Search:
     if request.trials is not None and not 1 <= request.trials <= _MOST_TRIALS:
         raise UserError(f"--trials must be from 1 to {_MOST_TRIALS}, not {request.trials}.")
     preset = PRESETS[preset_name]
-    space = method.space(request.dataset, preset_name)
     fixed = {key: setting_for([method], key).parse(text) for key, text in request.settings.items()}
     grids = {key: setting_for([method], key).parse_grid(grid) for key, grid in request.grid.items()}
     if both := sorted(fixed.keys() & grids.keys()):
         raise UserError(f"{both[0]} has both --set and --grid. Keep one.")
-    check_input(method, preset, {*fixed, *grids}, table)
+    # Every table has a linear head, so asking for one is no mistake.
+    named = {*fixed, *grids} - ({"head"} if fixed.get("head") == "linear" else set())
+    check_input(method, preset, named, columns > 0)
+    space = method.space(Scope(request.dataset, preset_name, follows_first_release(preset, fixed)))
 
     if request.search == "published":
         if space.published is None:
@@ -127,14 +165,15 @@ def resolve_search(request: Request, own: Dataset | None) -> Search:
         standing,
         stages,
         request.seeds,
+        backbones,
         space.warmup_epochs,
         partial,
-        table,
+        columns,
         request.prune,
     )
     beyond_space = {key: grid for key, grid in grids.items() if key not in space.grids}
     for candidate in Stage(beyond_space).candidates():
-        check_together(method, preset, search.settings(method, candidate), partial)
+        check_together(method, preset, search.settings(method, candidate), partial, backbones)
     return _joint(search, request.trials) if request.search == "optuna" else search
 
 
@@ -144,7 +183,8 @@ def _joint(search: Search, trials: int | None) -> Search:
     if search.method.warmup and search.forks_at_best_epoch:
         lengths = grids.get("epochs", [search.settings(search.method, {})["epochs"]])
         warmup = search.settings(search.method.warmup, {})["epochs"]
-        grids["warmup_epochs"] = tuple(range(1, min(int(warmup) + 1, *map(int, lengths))))
+        longest = min(int(warmup), search.longest_warmup(min(map(int, lengths))))
+        grids["warmup_epochs"] = tuple(range(1, longest + 1))
     if all(len(grid) == 1 for grid in grids.values()):
         return search
     trials = trials or sum(len(stage.candidates()) for stage in search.stages)
@@ -152,7 +192,7 @@ def _joint(search: Search, trials: int | None) -> Search:
 
 
 def find_method(name: str, plugins: Iterable[str]) -> Method:
-    methods = all_methods(plugins, installed=name not in METHODS)
+    methods = all_methods(plugins, installed=name not in RESERVED_NAMES)
     if name not in methods:
         error = unknown_choice("method", name, methods)
         raise UserError(f"{error} A method of your own needs --plugin FILE.")
@@ -162,7 +202,8 @@ def find_method(name: str, plugins: Iterable[str]) -> Method:
 def setting_for(methods: Sequence[Method], key: str, also: Sequence[str] = ()) -> Setting:
     """Of the first method that has it. `also` are other keys that the user may have meant."""
     own = {parameter.name: parameter for m in reversed(methods) for parameter in m.parameters}
-    if key in (known := own | SHARED):
+    known = own | {name: setting for name, setting in SHARED.items() if name not in own}
+    if key in known:
         return known[key]
     owners = [m.name for m in METHODS.values() if any(p.name == key for p in m.parameters)]
     if owners:

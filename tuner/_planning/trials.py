@@ -8,7 +8,6 @@ import numpy as np
 from search_spaces.settings import Value
 from trainables.fingerprints import fingerprint
 from trainables.methods.interface import SCHEDULE_KNOWLEDGE, Loss, Method
-from trainables.models.backbones import BACKBONES
 from trainables.training.jobs import LOOP_VERSION, Inputs, Setup
 from tuner._planning.materials import Material
 
@@ -46,15 +45,15 @@ class Trial:
         return next(phase for phase in self.phases if epoch in phase.epochs)
 
     def setup(self, phase: Phase, inputs: Inputs) -> Setup:
-        return Setup(self.material.recipe, inputs, phase.loss, phase.assumed, phase.cycle)
+        recipe, backbone = self.material.recipe, self.material.backbone
+        return Setup(recipe, inputs, phase.loss, phase.assumed, phase.cycle, backbone)
 
     def checkpoint_bytes(self, epoch: int) -> int:
         material = self.material
         images, classes = material.data.supervision.train.shape
         parameters = (material.width + 1) * classes
-        parameters += (
-            0 if material.recipe.frozen else BACKBONES[material.recipe.backbone].parameters
-        )
+        if material.backbone and not material.recipe.frozen:
+            parameters += material.backbone.parameters
         # Each weight has two Adam moments and perhaps an average; a method may count each image.
         copies = 3 + bool(material.recipe.ema)
         return 4 * copies * parameters + images * (
@@ -64,7 +63,7 @@ class Trial:
 
 def make_trial(method: Method, settings: Mapping[str, Value], material: Material) -> Trial:
     ends = [int(settings["warmup_epochs"])] if method.warmup else []
-    ends.append(int(settings["epochs"]))
+    ends.append(int(settings["epochs"]) if method.has_epochs else 1)
     phases: list[Phase] = []
     keys = [fingerprint(LOOP_VERSION, material.recipe.identity())]
     for loss, end in zip(method.losses, ends, strict=True):

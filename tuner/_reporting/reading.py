@@ -21,6 +21,7 @@ from analysis.records import (
     SweepRecord,
     TrialRecord,
 )
+from search_spaces.settings import RELEASED_START
 from trainables.files import check_version
 from trainables.training.segments import SCORES_VERSION
 from tuner._reporting.families import Families, Member
@@ -48,6 +49,7 @@ class Reader:
         self.sweep_runs.sort(key=lambda run: run.info.start_time)
         self.study_runs.sort(key=lambda run: run.data.tags.get("tuner.updated", ""))
         self._by_id = {run.data.tags["tuner.sweep"]: run for run in self.sweep_runs}
+        self._has_several_starts = any("head_init" in run.data.params for run in self.sweep_runs)
         self._sweeps: dict[str, SweepRecord | None] = {}
         self._score_files: dict[str, str] = {}
         self._downloads: dict[tuple[str, str], Path | None] = {}
@@ -103,7 +105,12 @@ class Reader:
             self._stage(family.get(stage), children[stage], planned, facts["search"] == "optuna")
             for stage, planned in zip(stage_runs, facts["stages"], strict=False)
         )
-        best = _under("best.", tags)
+        best, changed = _under("best.", tags), dict(facts["changed"])
+        # The first release recorded no head_init. Its rows must not join those of another start.
+        if "head_init" not in settings:
+            changed.pop("head_init", None)
+            if self._has_several_starts and settings["preset"] != "paper":
+                changed["head_init"] = RELEASED_START
         return SweepRecord(
             id=tags["tuner.sweep"],
             run=run.info.run_id,
@@ -121,7 +128,8 @@ class Reader:
             stages=stages,
             seeds=tuple(self._trial(each) for _, each in sorted(children[stage_runs[-1]].items())),
             planned_seeds=facts["seeds"],
-            **{name: facts[name] for name in ("search", "prune", "ablation", "changed", "limits")},
+            **{name: facts[name] for name in ("search", "prune", "ablation", "limits")},
+            changed=changed,
             **{name: facts[name] for name in ("own", "knows", "knowledge", "classes")},
         )
 

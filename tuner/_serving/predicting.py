@@ -87,17 +87,21 @@ def predict_images(
     good = [path for path in paths if path not in bad]
     if bad and not (skip_bad and good):
         raise image_problems("unreadable", list(bad), "Replace them, or pass --skip-bad.")
-    chunks = decode_chunks(good, model.resolution, local_hardware().cores)
-    scores = [model.scores(chunk) for chunk in progress.track("Labelling", chunks, 0, len(good))]
+    sides = model.resolutions
+    chunks = zip(
+        *(decode_chunks(good, side, local_hardware().cores) for side in sides), strict=True
+    )
+    scored = (model.scores(dict(zip(sides, chunk, strict=True))) for chunk in chunks)
+    scores = list(progress.track("Labelling", scored, 0, len(good)))
     return Predictions(model, list(map(str, good)), np.concatenate(scores), list(bad))
 
 
 def predict_rows(
     model: ExportedModel, ids: Sequence[str], rows: np.ndarray, source: str = "the input"
 ) -> Predictions:
-    width = len(model.normalisation["mean"])
+    width = len(model.members[0].normalisation["mean"])
     if rows.shape[1:] != (width,):
         raise UserError(f"{source} has shape {list(rows.shape)}; this model takes [rows, {width}].")
     if len(broken := np.flatnonzero(~np.isfinite(rows).all(axis=1))):
         raise UserError(f"{source}, row {broken[0] + 1}: a feature is not finite. Fill it in.")
-    return Predictions(model, ids, model.scores(rows))
+    return Predictions(model, ids, model.scores({0: rows.astype(np.float32)}))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from search_spaces.errors import UserError, nearest_hint
-from tuner._workspace.winners import SeedWinner, Winner, all_winners
+from tuner._workspace.winners import SeedWinner, Winner, all_winners, best_on_validation
 from tuner._workspace.workspace import Workspace
 
 THRESHOLD_RULES = {
@@ -18,7 +18,8 @@ THRESHOLD_RULES = {
 @dataclass(frozen=True)
 class ExportRequest:
     dataset: str
-    method: str
+    method: str | None
+    """None takes the best on validation."""
     out: Path
     preset: str | None
     seed: int | None
@@ -29,12 +30,16 @@ class ExportRequest:
 
 
 def find_winner(request: ExportRequest, workspace: Workspace) -> tuple[Winner, SeedWinner]:
-    """The latest sweep, or failing one the latest `train`, and its seed that validates best."""
+    """A method's latest sweep, or failing one its latest `train`, and the best seed of that."""
     winners = all_winners(workspace)
     matching = [
         each
         for each in winners
-        if (each.request["dataset"], each.request["method"]) == (request.dataset, request.method)
+        if each.request["dataset"] == request.dataset
+        and (
+            request.method in (None, each.method)
+            or request.method == each.request["command"] == "auto"
+        )
         and request.preset in (None, each.preset)
     ]
     if not matching:
@@ -42,10 +47,13 @@ def find_winner(request: ExportRequest, workspace: Workspace) -> tuple[Winner, S
         wanted = _name(request.dataset, request.method, request.preset)
         hint = nearest_hint(wanted, sorted(names))
         raise UserError(
-            f"{workspace.root} has no finished sweep of {wanted}.{hint} Run `tuner sweep` to its "
-            "end first; `tuner status` shows what there is."
+            f"{workspace.root} has no finished sweep of {wanted}.{hint} Run `tuner auto` or "
+            "`tuner sweep` to its end first; `tuner status` shows what there is."
         )
-    winner = ([each for each in matching if each.request["command"] == "sweep"] or matching)[-1]
+    if request.method is None:
+        winner = best_on_validation(matching)
+    else:
+        winner = ([each for each in matching if each.request["command"] != "train"] or matching)[-1]
     seeds = [each for each in winner.seeds if request.seed in (None, each.seed)]
     if not seeds:
         known = ", ".join(str(each.seed) for each in winner.seeds)
@@ -53,5 +61,7 @@ def find_winner(request: ExportRequest, workspace: Workspace) -> tuple[Winner, S
     return winner, max(seeds, key=lambda each: each.val_map)
 
 
-def _name(dataset: str, method: str, preset: str | None) -> str:
-    return shlex.join([dataset, method, *(["--preset", preset] if preset else [])])
+def _name(dataset: str, method: str | None, preset: str | None) -> str:
+    return shlex.join(
+        [dataset, *([method] if method else []), *(["--preset", preset] if preset else [])]
+    )

@@ -12,7 +12,7 @@ import yaml
 
 from search_spaces.errors import UserError, unknown_choice
 from search_spaces.presets import PRESETS
-from search_spaces.settings import SHARED, Setting, Value
+from search_spaces.settings import HUB_PREFIX, SHARED, Setting, Value
 from trainables.files import check_version
 from trainables.methods.interface import Method
 from tuner._planning.search import find_method, setting_for
@@ -167,10 +167,18 @@ class _Reader:
         if key in ("seed", *_KEYS):
             raise UserError(f"{key} is no setting. `seeds`, `tune` and `name` go at the top level.")
         setting = setting_for(self._methods, key, also=("method", "preset"))
-        if key == "weights":
+        if key in ("weights", "class_texts"):
             beside = self._path.parent
             return lambda text: str(beside / text) if (beside / text).is_file() else text
+        if setting.forms:
+            return lambda text: self._with_folder_beside(str(setting.parse(text)))
         return setting.parse
+
+    def _with_folder_beside(self, model: str) -> str:
+        folder = self._path.parent / model.removeprefix(HUB_PREFIX)
+        return (
+            f"{HUB_PREFIX}{folder}" if model.startswith(HUB_PREFIX) and folder.is_dir() else model
+        )
 
     def _seeds(self, node: yaml.Node) -> int:
         if not isinstance(node, yaml.SequenceNode):

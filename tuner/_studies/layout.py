@@ -18,6 +18,7 @@ from search_spaces.studies import (
     PAPERS,
     SUMMARIES,
     TABLE_1,
+    YARDSTICK,
     Arm,
     settings_among,
 )
@@ -50,7 +51,7 @@ class Point:
         assert self.base
         best = self.base.planner.search.best(plan.current.outcomes[0].trial.settings)
         if "warmup_epochs" in best and "epochs" in self.arm.factors:
-            longest = max(1, int(self.arm.factors["epochs"]) - 1)
+            longest = self.base.planner.search.longest_warmup(int(self.arm.factors["epochs"]))
             best["warmup_epochs"] = min(int(best["warmup_epochs"]), longest)
         request = replace(
             self.request,
@@ -117,6 +118,8 @@ class _Builder:
         preset, methods = search.preset, list(chosen or TABLE_1)
         if preset.frozen and not chosen:
             methods = [ON_FEATURES.get(method, method) for method in methods]
+        if preset.frozen and YARDSTICK not in methods:
+            methods.append(YARDSTICK)
         counts = cache(lambda: self._counts(dataset))
         flags = self._request.flags
         for study in PAPERS.get(name, [name]):
@@ -137,6 +140,8 @@ class _Builder:
             self._refuse_flags_of({key for arm in arms for key in arm.factors} - guessed)
             for arm in arms:
                 base = self._request.sweep(dataset, arm.holds or arm.method)
+                if arm.method == YARDSTICK and base.search == "published":
+                    base = replace(base, search="staged")
                 try:
                     yield self._point(arm, base)
                 except Unsuited as reason:

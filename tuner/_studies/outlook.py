@@ -11,6 +11,7 @@ from tuner._planning.forecast import (
     another_peaks_early,
     course_of,
     leader_holds,
+    likeliest,
     newcomer_peaks_early,
     newcomer_peaks_late,
 )
@@ -40,8 +41,8 @@ class StudyOutlook(Cost):
     parts: tuple[PartOutlook, ...]
 
 
-def futures_of(layout: Layout) -> list[dict[Point, Course]]:
-    return [_future(layout.points, *guesses) for guesses in _GUESSES]
+def likeliest_courses(layout: Layout) -> list[Course]:
+    return distinct(_future(layout.points, likeliest, likeliest))
 
 
 def _future(points: Sequence[Point], plain: Guess, varied: Guess) -> dict[Point, Course]:
@@ -62,7 +63,7 @@ def distinct(future: Mapping[Point, Course]) -> list[Course]:
 
 
 def outlook_of_study(layout: Layout, bench: Bench) -> StudyOutlook:
-    futures = futures_of(layout)
+    futures = [_future(layout.points, *guesses) for guesses in _GUESSES]
     parts: dict[tuple[str, str], list[Point]] = {}
     for point in futures[0]:
         parts.setdefault((point.arm.study, point.request.dataset), []).append(point)
@@ -83,6 +84,4 @@ def outlook_of_study(layout: Layout, bench: Bench) -> StudyOutlook:
     ]
     cautions = list(dict.fromkeys([*layout.warnings, *cautions]))
     cost = cost_of(bench, [distinct(future) for future in futures], cautions)
-    return StudyOutlook(
-        cost.trials, cost.epochs, cost.disk_bytes, cost.warnings, layout.name, tuple(outlooks)
-    )
+    return StudyOutlook(**vars(cost), name=layout.name, parts=tuple(outlooks))

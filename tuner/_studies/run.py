@@ -18,7 +18,7 @@ from tuner._planning.plan import SweepPlan
 from tuner._results import ArmResult, StudyResult, TrainingError
 from tuner._studies.gallery import save_gallery
 from tuner._studies.layout import Layout, Point, lay_out
-from tuner._studies.outlook import futures_of, outlook_of_study
+from tuner._studies.outlook import likeliest_courses, outlook_of_study
 from tuner._studies.request import StudyRequest
 from tuner._tracking.study_run import StudyRun
 from tuner._wording import first_line
@@ -54,7 +54,7 @@ class _Study:
         self._skipped = {point: point.skipped for point in layout.points if point.skipped}
         self._plans: list[SweepPlan] = []
         self._warnings: list[str] = []
-        self._time_left = TimeLeft(driver.scheduler, self._epochs_left)
+        self._time_left = TimeLeft(driver.scheduler, lambda: likeliest_courses(layout))
         command, datasets = shlex.join(["tuner", *request.words()]), " ".join(request.datasets)
         entry = SweepEntry(study_id, command, datasets, layout.name, "", kind="study")
         self._status = EntryWriter(driver.bench.workspace, entry)
@@ -106,13 +106,6 @@ class _Study:
             self._runs[sweep.id] = _ArmRun(sweep, self)
             self.driver.scheduler.add(self._runs[sweep.id])
         self._run_of[point] = self._runs[sweep.id]
-
-    def _epochs_left(self) -> tuple[int, int]:
-        counts = [
-            len({key for course in future.values() for key in (*course.new, *course.replayed)})
-            for future in futures_of(self._layout)
-        ]
-        return min(counts), max(counts)
 
     def _write_record(self, status: str) -> None:
         arms = [

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from analysis.records import CLASS_NAMES
 from search_spaces.settings import SHARED, Value, format_value
+from trainables.methods.interface import COSINES
 from tuner._planning.search import Search, setting_for
 from tuner._planning.trials import Trial
 from tuner._request import Request
@@ -14,6 +16,9 @@ def describe(request: Request, search: Search, trial: Trial) -> dict[str, object
     """`trial` is any of seed 0."""
     material, method = trial.material, search.method
     settings, usual = search.settings(method, {}), search.as_preset()
+    knows = (method.knows & material.knowledge.keys()) - {COSINES}
+    if material.reads_class_names:
+        knows.add(CLASS_NAMES)
     return {
         "version": VERSION,
         "search": "optuna" if search.joint_trials else request.search.replace("optuna", "staged"),
@@ -34,7 +39,7 @@ def describe(request: Request, search: Search, trial: Trial) -> dict[str, object
             }
             for name in search.searched
         },
-        "knows": sorted(method.knows & material.knowledge.keys()),
+        "knows": sorted(knows),
         "knowledge": {
             name: float(material.knowledge[name])
             for name in ("k_mean", "k_max")

@@ -12,7 +12,8 @@ from tuner._workspace.sharing import shared_storage
 from tuner._workspace.workspace import Workspace
 
 _OURS = re.compile(
-    r"(\.|(raw|jpeg|features|labels|weights|digests|manifest)-)?[0-9a-f]{32}(\.\w+)*"
+    r"(\.|(raw|jpeg|features|tokens|index|texts|cosines|backbone|labels|weights|digests|manifest)-)?"
+    r"[0-9a-f]{32}(\.\w+)*"
 )
 """A storage may be a folder that holds other things too."""
 

@@ -95,6 +95,9 @@ class Ledger:
             self._known[key] = Segment(**json.loads(row[0]))
         return self._known[key]
 
+    def has_segments(self) -> bool:
+        return self._db.execute("SELECT 1 FROM segments LIMIT 1").fetchone() is not None
+
     def segments(self) -> Iterator[Segment]:
         rows = self._db.execute("SELECT record FROM segments")
         return (Segment(**json.loads(record)) for (record,) in rows)

@@ -20,7 +20,7 @@ from tuner._workspace.sweep_log import EntryWriter, all_entries
 from tuner._workspace.workspace import Workspace
 
 VERSION = 1
-_FOLDERS = ("sweeps", "winners", "datasets", "annotations", "mlflow/artifacts")
+_FOLDERS = ("sweeps", "winners", "backbones", "datasets", "annotations", "mlflow/artifacts")
 _DATABASE = "mlflow/mlflow.db"
 _STATE = ".mirror.json"
 

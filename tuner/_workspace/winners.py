@@ -1,12 +1,14 @@
 """What `export` needs of each finished sweep, so that it can do without the dataset."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from search_spaces.settings import RELEASED_START
 from trainables.files import read_json, write_json
 from tuner._workspace.workspace import Workspace
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,24 @@ class Winner:
     full_validation: bool
     full_test: bool
     seeds: list[SeedWinner]
+    architecture: dict[str, Any] | None = None
+    """Describes a backbone that timm or transformers builds."""
+    weights_on_hub: dict[str, Any] | None = None
+    """Where such a backbone's weights come from, unless that is a local file."""
+    members: Sequence[tuple[float, "Winner"]] = ()
+    """For an average of models, each with its weight. Its seeds then have no key or epoch."""
+
+    @property
+    def method(self) -> str:
+        return str(self.request["method"])
+
+    @property
+    def parts(self) -> Sequence[tuple[float, "Winner"]]:
+        """The trained models whose weighted logits add up to this one's."""
+        return self.members or [(1.0, self)]
+
+    def of_seed(self, seed: int) -> SeedWinner:
+        return next(each for each in self.seeds if each.seed == seed)
 
     @property
     def val_map(self) -> float:
@@ -49,12 +69,26 @@ def save_winner(workspace: Workspace, winner: Winner) -> None:
 def all_winners(workspace: Workspace) -> list[Winner]:
     """Oldest first."""
     contents = (read_json(path, VERSION) for path in workspace.winners.glob("[!.]*.json"))
-    winners = [
-        Winner(**{**content, "seeds": [SeedWinner(**seed) for seed in content["seeds"]]})
-        for content in contents
-        if content
-    ]
-    return sorted(winners, key=lambda winner: winner.finished)
+    return sorted(map(_from_json, filter(None, contents)), key=lambda winner: winner.finished)
+
+
+def _from_json(content: dict[str, Any]) -> Winner:
+    if "head_init" not in content["settings"]:  # Format 1, whose request now needs to say so.
+        content["request"]["settings"]["head_init"] = RELEASED_START
+    seeds = [SeedWinner(**seed) for seed in content["seeds"]]
+    members = [(weight, _from_json(member)) for weight, member in content.get("members", ())]
+    return Winner(**{**content, "seeds": seeds, "members": members})
+
+
+def best_on_validation(winners: Sequence[Winner]) -> Winner:
+    """Of those that were validated on the same images and labels as the last."""
+
+    def validation(winner: Winner) -> tuple[object, ...]:
+        bought = winner.recipe["data"] if "bought" in winner.settings else None
+        return winner.data_fingerprint, winner.settings["validation"], bought
+
+    comparable = [each for each in winners if validation(each) == validation(winners[-1])]
+    return max(reversed(comparable), key=lambda winner: winner.val_map)
 
 
 def rivals_of(workspace: Workspace, dataset: str, method: str, preset: str) -> list[Winner]:

@@ -60,6 +60,10 @@ class Workspace:
         return self.root / "winners"
 
     @property
+    def backbones(self) -> Path:
+        return self.root / "backbones"
+
+    @property
     def datasets(self) -> Path:
         return self.root / "datasets"
 

@@ -1,4 +1,4 @@
-"""What every registered method must do."""
+"""What every method that Adam trains must do. test_yardsticks.py has the others."""
 
 from dataclasses import replace
 
@@ -6,16 +6,17 @@ import numpy as np
 import pytest
 import torch
 
+from tests.small_models import save_model
 from tests.support import QUICK, TINY_PROBE, batch_of, segments_in, setups_of
 from trainables.methods.catalogue import METHODS
-from trainables.methods.interface import Batch
+from trainables.methods.interface import COSINES, Batch
 from trainables.training.checkpoints import load_checkpoint, save_checkpoint
 from trainables.training.loop import Pack
 from trainables.training.state import member_state, restore_member
 
 CPU = torch.device("cpu")
-RECIPES = {"fine-tuned": {"settings": QUICK}, "probe": {"preset": "probe", "settings": TINY_PROBE}}
-pytestmark = pytest.mark.parametrize("method", METHODS)
+RECIPES = {"fine-tuned": ("tiny", QUICK), "probe": ("probe", TINY_PROBE)}
+pytestmark = pytest.mark.parametrize("method", [m.name for m in METHODS.values() if m.has_epochs])
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +24,17 @@ def workspace(tmp_path_factory):
     return tmp_path_factory.mktemp("workspace")
 
 
-def phases_of(workspace, method, recipe):
+def phases_of(workspace, method, recipe="fine-tuned", **settings):
     if recipe == "probe" and METHODS[method].why_it_needs_images:
         pytest.skip("the method needs images")
-    return setups_of(workspace, method, **RECIPES[recipe])
+    if COSINES in METHODS[method].knows:
+        settings["teacher"] = save_model(workspace / "teacher")
+    preset, usual = RECIPES[recipe]
+    return setups_of(workspace, method, preset=preset, settings=usual | settings)
 
 
 def test_is_finite_at_the_extremes(method, workspace):
-    setup, phase = setups_of(workspace, method)[-1]
+    setup, phase = phases_of(workspace, method)[-1]
     pack = Pack(setup, [phase.parameters], CPU)
     pack.loss.before_epoch(lambda: pack.train_predictions(1))
     mixed = torch.tensor([100.0, -100.0] * 5)
@@ -46,7 +50,7 @@ def test_is_finite_at_the_extremes(method, workspace):
 
 def gradient_at_zero(workspace, method, **settings):
     """The first labelled images, and the loss's gradient where every output is 0.5."""
-    setup, phase = setups_of(workspace, method, settings=QUICK | settings)[-1]
+    setup, phase = phases_of(workspace, method, **settings)[-1]
     pack = Pack(setup, [phase.parameters], CPU)
     pack.loss.before_epoch(lambda: pack.train_predictions(3))
     logits, labels = torch.zeros(1, 8, 10, requires_grad=True), pack.loss.context.labels
@@ -107,7 +111,7 @@ def test_packed_equals_solo(method, workspace):
 
 
 def test_sees_no_hidden_label(method, workspace, tmp_path):
-    setup, phase = setups_of(workspace, method)[-1]
+    setup, phase = phases_of(workspace, method)[-1]
     pack = Pack(setup, [phase.parameters], CPU)
     labels = pack.supervision
     seen = {"random": 1, "full": labels.counts, "ipa": labels.counts * labels.train.all(axis=1)}

@@ -41,7 +41,7 @@ def fault_of(source: Source, path: Path, report: Report) -> str | None:
         algorithm, _, published = source.checksum.partition(":")
         with path.open("rb") as file:
             found = hashlib.file_digest(file, algorithm).hexdigest()
-        if found != published:
+        if not found.startswith(published):
             return f"has {algorithm} {found}, not the published {published}"
     elif not source.is_archive:
         try:

@@ -15,7 +15,7 @@ class Source:
     size: int
     """Bytes, for the free-disk check alone."""
     checksum: str | None = None
-    """`algorithm:digest`."""
+    """`algorithm:digest`, with as much of the digest as the publisher gives."""
 
     @property
     def name(self) -> str:

@@ -108,19 +108,21 @@ def _next_steps(name: str, record: Record, workspace: Path | None) -> dict[str, 
     def sweep(method: str, *settings: str) -> str:
         return typed("sweep", name, method, *preset, *settings, *where)
 
+    auto = {typed("auto", name, *where): ["The best model that these labels allow:"]}
+    alone = "Or one method alone:"
     train = record.parts == TRAIN
     if not record.unknown_counts()[train].any():
-        return {sweep("full"): []}
+        return auto | {sweep("full"): [alone]}
     if record.counts is not None and (record.counts[train] != NO_COUNT).any():
-        return {sweep("cs_cd"): []}
+        return auto | {sweep("cs_cd"): [alone]}
     # Placeholders that run as typed: a little above what the labels show.
     seen, classes = record.positives().sum(axis=1), len(record.classes)
     k_max = min(classes, int(seen.max()) + 3)
     k_mean = min(round(float(seen.mean()) + 0.5, 1), k_max)
-    return {
+    return auto | {
         sweep("cs", "--set", f"k_mean={k_mean:g}", "--set", f"k_max={k_max}"): [
-            "Put in your own guesses: k_mean is how many classes an image really holds on",
-            "average, labelled or not, and k_max is the most that any image holds.",
+            "Or one method alone, with your own guesses: k_mean is how many classes an image",
+            "really holds on average, labelled or not, and k_max is the most that any image holds.",
         ],
         sweep("em"): ["Or, with no guess:"],
     }

@@ -8,6 +8,8 @@ from timm.layers import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
+from trainables.models.features import Features
+
 _SHAPES: dict[str, dict[str, Any]] = {
     "vit": {},
     "vit_clip": {"pre_norm": True, "norm_layer": partial(nn.LayerNorm, eps=1e-5)},
@@ -15,6 +17,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
         **{"img_size": 518, "patch_size": 14},
         **{"embed_dim": 384, "num_heads": 6, "init_values": 1e-5},
     },
+    "dinov2_base": {"img_size": 518, "patch_size": 14, "init_values": 1e-5},
     "tiny_vit": {
         **{"img_size": 32, "patch_size": 4},
         **{"embed_dim": 64, "num_heads": 2, "depth": 1, "mlp_ratio": 1},
@@ -23,15 +26,15 @@ _SHAPES: dict[str, dict[str, Any]] = {
 
 
 class Transformer(VisionTransformer):
-    """Normalised images -> the class token as a map of one position, `[B, D, 1, 1]`."""
+    """Normalised images -> features, of which the pooled ones begin with the class token."""
 
     def __init__(self, name: str) -> None:
         super().__init__(
             num_classes=0, dynamic_img_size=True, dynamic_img_pad=True, **_SHAPES[name]
         )
-        self._with_patches = name in ("dinov2_small", "tiny_vit")
+        self._with_patches = name in ("dinov2_small", "dinov2_base", "tiny_vit")
 
-    def forward(self, images: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, images: Tensor) -> Features:  # type: ignore[override]
         assert self.cls_token is not None
         patches = self.patch_embed(images)  # [B, h, w, D]
         # timm would antialias, which DINOv2's positions were not trained for.
@@ -41,4 +44,4 @@ class Transformer(VisionTransformer):
         features = tokens[:, 0]
         if self._with_patches:  # As in DINOv2's own linear evaluation.
             features = torch.cat([features, tokens[:, 1:].mean(dim=1)], dim=1)
-        return features[:, :, None, None]
+        return Features(features.float(), tokens[:, 1:].unflatten(1, patches.shape[1:3]))

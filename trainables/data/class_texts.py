@@ -1,0 +1,72 @@
+"""The user's descriptions of the classes, which an image–text model reads in place of the names."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import yaml
+
+from search_spaces.errors import UserError, nearest_hint
+from trainables.data.label_files.ledger import fold, tidy
+from trainables.data.label_files.sources import read_text, suffix_of
+
+_MOST_BYTES = 10**7
+_FORMS = "Write `class,description` on each line, or YAML such as `mouse: a computer mouse`."
+_Entry = tuple[int, str, str]
+"""A line, a class and a description."""
+
+
+def texts_of(classes: Sequence[str], path: Path | None) -> tuple[tuple[str, ...], ...]:
+    """Each class's descriptions, or else its name, with spaces for underscores."""
+    described: dict[str, list[str]] = {fold(name): [] for name in classes}
+    for index, (line, name, text) in enumerate(_entries(path) if path else ()):
+        if fold(name) in described:
+            described[fold(name)] += filter(None, [tidy(text)])
+        elif index or not re.match(r"(class|label|name|tag|categor)", fold(name)):
+            raise UserError(
+                f"{path}, line {line}: the dataset has no class {name[:60]!r}."
+                f"{nearest_hint(name, classes)} {_FORMS}"
+            )
+    if path and not any(described.values()):
+        raise UserError(f"{path} describes no class. {_FORMS}")
+    return tuple(tuple(described[fold(name)] or [name.replace("_", " ")]) for name in classes)
+
+
+def _entries(path: Path) -> Iterator[_Entry]:
+    if not path.is_file():
+        hint = nearest_hint(str(path), map(str, path.parent.glob("*")))
+        raise UserError(f"class_texts={path} is not a file.{hint}")
+    if suffix_of(path) in (".xlsx", ".xls", ".ods"):
+        raise UserError(f"class_texts={path} is a spreadsheet. Save it as CSV.")
+    text = read_text(path, None, _MOST_BYTES)
+    is_document = suffix_of(path) in (".json", ".yaml", ".yml")
+    return _mapping_entries(path, text) if is_document else _table_entries(path, text)
+
+
+def _table_entries(path: Path, text: str) -> Iterator[_Entry]:
+    """The file's first separator is that of every line. A description may hold more of them."""
+    separator = found[0] if (found := re.search("[,;\t]", text)) else ","
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    try:
+        for cells in reader:
+            if any(map(tidy, cells)):
+                yield reader.line_num, cells[0], separator.join(filter(tidy, cells[1:]))
+    except csv.Error as error:
+        raise UserError(f"{path}, line {reader.line_num}: {error}. {_FORMS}") from error
+
+
+def _mapping_entries(path: Path, text: str) -> Iterator[_Entry]:
+    try:
+        # Every value stays text, so that a class named `no` is not False. JSON is YAML too.
+        root = yaml.compose(text.expandtabs(2), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML or JSON: {error}\n{_FORMS}") from error
+    if not isinstance(root, yaml.MappingNode):
+        raise UserError(f"{path} does not map classes to descriptions. {_FORMS}")
+    for key, value in root.value:
+        for each in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+            if not isinstance(each, yaml.ScalarNode) or not isinstance(key, yaml.ScalarNode):
+                raise UserError(f"{path}, line {key.start_mark.line + 1}: expected text. {_FORMS}")
+            yield key.start_mark.line + 1, key.value, each.value

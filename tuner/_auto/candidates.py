@@ -1,0 +1,167 @@
+"""The sweeps that `auto` may run, cheap ones first, each checked before any of them trains."""
+
+import math
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from search_spaces import auto
+from search_spaces.errors import Unsuited, UserError
+from search_spaces.settings import SHARED, Value
+from search_spaces.studies import YARDSTICK
+from trainables.data.catalogue import DATASETS
+from trainables.data.feature_cache import cached_rows
+from trainables.data.splits import image_hashes
+from trainables.files import nearest_existing
+from trainables.methods.catalogue import METHODS
+from trainables.methods.interface import COSINES
+from trainables.methods.plugins import all_methods
+from tuner._auto.request import AutoRequest
+from tuner._driver.setting_up import Bench, Sweep
+from tuner._planning.forecast import CPU_MACS_A_SECOND
+from tuner._planning.materials import Material
+from tuner._planning.search import setting_for
+from tuner._request import Request
+from tuner._wording import duration, size
+
+_FEATURE_TIME = 2
+"""Features for further backbones are computed while all fit in this many times the limit."""
+_GPU_MACS_A_SECOND = 1e13
+_SHARE_OF_THE_DISK = 0.5
+
+
+@dataclass(frozen=True)
+class Candidates:
+    sweeps: tuple[Sweep, ...]
+    feature_seconds: float
+    """An estimate, for the images that are not cached yet."""
+    warnings: tuple[str, ...]
+
+
+def material_of(sweep: Sweep) -> Material:
+    return sweep.planner.first_outcomes()[0].trial.material
+
+
+def lay_out_candidates(request: AutoRequest, bench: Bench) -> Candidates:
+    if not (math.isfinite(request.max_minutes) and request.max_minutes > 0):
+        raise UserError(f"--max-minutes must be above 0, not {request.max_minutes:g}.")
+    flags = _with_defaults(request.flags, bench)
+    plugins = [m for m in all_methods(flags.plugins, installed=False).values() if m.loss.plugin]
+    plain = bench.sweep(_own_settings(replace(flags, method="an"), set()))
+    has_all_labels = material_of(plain).data.supervision.train.all()
+    listed = [
+        *(auto.ON_FULL_LABELS if has_all_labels else auto.ON_PARTIAL_LABELS),
+        *(auto.Candidate(method.name) for method in plugins),
+    ]
+    methods = {**METHODS, **{method.name: method for method in plugins}}
+    for key in flags.settings:
+        setting_for([methods[candidate.method] for candidate in listed], key)
+
+    backbones, seconds, warnings = _choose_backbones(request, flags, plain, bench)
+    sweeps: dict[str, Sweep] = {}
+    for candidate in listed:
+        method = methods[candidate.method]
+        own = {parameter.name for parameter in method.parameters}
+        for backbone in backbones:
+            if COSINES in method.knows and not _has_teacher(flags, backbones, bench):
+                continue
+            for sweep in _sweep_of(candidate, _own_settings(flags, own), backbone, bench):
+                sweeps.setdefault(sweep.id, sweep)
+    fitting = [sweep for sweep in sweeps.values() if _fits_the_disk(sweep, warnings)]
+    if not fitting:
+        raise UserError(f"no candidate can run with these settings. {' '.join(warnings)}".strip())
+    return Candidates(tuple(fitting), seconds, tuple(dict.fromkeys(warnings)))
+
+
+def _with_defaults(flags: Request, bench: Bench) -> Request:
+    """A benchmark hides labels, as in a sweep. Of the user's own data, all labels are used."""
+    search = bench.search(replace(flags, method="an", settings={}))
+    preset = flags.preset or ("tiny" if flags.dataset == "digits" else "probe")
+    hides_labels = flags.dataset in DATASETS or {"labels", "positives"} & flags.settings.keys()
+    labels = {} if hides_labels or search.partial else {"labels": "full"}
+    return replace(flags, preset=preset, settings={**labels, **flags.settings})
+
+
+def _own_settings(flags: Request, parameters: set[str]) -> Request:
+    """Without the parameters of other methods."""
+    kept = {k: v for k, v in flags.settings.items() if k in SHARED or k in parameters}
+    return replace(flags, settings=kept)
+
+
+def _choose_backbones(
+    request: AutoRequest, flags: Request, plain: Sweep, bench: Bench
+) -> tuple[list[dict[str, Value]], float, list[str]]:
+    """The settings that choose each backbone, the time for their features, and warnings."""
+    if material_of(plain).extraction is None or {"backbone", "weights"} & flags.settings.keys():
+        return [{}], _feature_seconds(plain), []
+    chosen: list[dict[str, Value]] = []
+    total, warnings = 0.0, []
+    for name in auto.BACKBONES:
+        settings = {**plain.request.settings, "backbone": name}
+        try:
+            seconds = _feature_seconds(bench.sweep(replace(plain.request, settings=settings)))
+        except Unsuited:  # Such as a backbone that reads no text, under head_init=text.
+            continue
+        minutes = math.ceil((total + seconds) / _FEATURE_TIME / 60)
+        if chosen and seconds and total + seconds > _FEATURE_TIME * 60 * request.max_minutes:
+            warnings.append(
+                f"{name} is left out, since its features would take about {duration(seconds)} "
+                f"here. --max-minutes {minutes} brings it in."
+            )
+        else:
+            chosen.append({"backbone": name})
+            total += seconds
+    return chosen, total, warnings
+
+
+def _feature_seconds(sweep: Sweep) -> float:
+    material, resources = material_of(sweep), sweep.bench.resources
+    if not (extraction := material.extraction):
+        return 0
+    cached, digests = cached_rows(material.cache, extraction), sweep.planner.materials.digests
+    images = (image_hashes(split, digests) for split in material.data.splits.values())
+    missing = sum(image not in cached for split in images for image in split)
+    rate = _GPU_MACS_A_SECOND if resources.gpu_share else CPU_MACS_A_SECOND * resources.cores
+    return missing * extraction.kind.macs_per_pixel * extraction.resolution**2 / rate
+
+
+def _has_teacher(flags: Request, backbones: Sequence[Mapping[str, Value]], bench: Bench) -> bool:
+    """Whether an image–text model is among the backbones, or the user has named one."""
+    names = (str({**each, **flags.settings}.get("backbone", "")) for each in backbones)
+    return "teacher" in flags.settings or any(
+        name and bench.backbones.describe(name).reads_text for name in names
+    )
+
+
+def _sweep_of(
+    candidate: auto.Candidate, flags: Request, backbone: Mapping[str, Value], bench: Bench
+) -> Iterator[Sweep]:
+    """Nothing, where the candidate cannot run. The user's settings prevail over its own."""
+    wanted = {**backbone, **candidate.settings}
+    if bench.is_table(flags) and "head" in wanted:
+        return
+    if flags.preset != "probe" and candidate.method == YARDSTICK:
+        return
+    request = replace(flags, method=candidate.method, settings={**wanted, **flags.settings})
+    grids = {key: grid for key, grid in candidate.grids.items() if key not in flags.settings}
+    try:
+        yield bench.sweep(replace(request, grid=grids))
+    except Unsuited:
+        if candidate.method not in METHODS:  # The user asked for this one.
+            raise
+
+
+def _fits_the_disk(sweep: Sweep, warnings: list[str]) -> bool:
+    material = material_of(sweep)
+    if material.recipe.head != "patch" or not material.extraction:
+        return True
+    stores = material.inputs().stores
+    rows = sum(len(material.data.splits[name]) for name in stores if not stores[name].exists())
+    needed = rows * material.row_type.itemsize
+    if needed <= _SHARE_OF_THE_DISK * shutil.disk_usage(nearest_existing(material.cache)).free:
+        return True
+    warnings.append(
+        f"patch heads on {material.recipe.backbone} are left out, since their cache of "
+        f"{size(needed)} would take over half of the free disk."
+    )
+    return False

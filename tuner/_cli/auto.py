@@ -1,0 +1,35 @@
+"""`tuner auto`."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict, replace
+
+from tuner import _api
+from tuner._auto.request import USUAL_MINUTES, AutoRequest
+from tuner._cli.flags import add_dataset, add_placement, add_plugin, add_settings, request_of
+from tuner._request import placement_of
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add_dataset(parser)
+    text = f"for training; computing features comes on top (default: {USUAL_MINUTES:g})"
+    add("--max-minutes", type=float, default=USUAL_MINUTES, metavar="N", help=text)
+    add_settings(parser, usual="probe")
+    add_plugin(parser)
+    add("--seeds", type=int, default=3, metavar="N", help="seeds for each candidate (default: 3)")
+    add_placement(parser)
+    add("--dry-run", action="store_true", help="print the candidates and their cost; train nothing")
+
+
+def run(arguments: Namespace) -> tuple[dict[str, object], str]:
+    from tuner._auto.outlook import outlook_of_auto
+    from tuner._cli.leaderboard import describe_auto, describe_auto_outlook
+
+    where = placement_of(arguments.gpus_per_trial, arguments.address, arguments.storage)
+    flags = request_of(arguments, "sweep", arguments.dataset, "", data=arguments.data, **where)
+    request = AutoRequest(arguments.max_minutes, replace(flags, seeds=arguments.seeds))
+    if arguments.dry_run:
+        outlook = outlook_of_auto(request)
+        return asdict(outlook), describe_auto_outlook(outlook)
+    result = _api.run_auto(request)
+    return asdict(result), describe_auto(result, request.flags)
