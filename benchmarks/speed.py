@@ -16,6 +16,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from search_spaces.cardinality import two_phase_space
+from search_spaces.stages import Scope
 from trainables.fingerprints import fingerprint
 
 WARMUP_EPOCHS = 6
@@ -49,7 +50,8 @@ def request_of(given: argparse.Namespace) -> dict:
     work = WORK[given.work]
     fork = {} if given.only == "chosen" else {"warmup_epochs": WARMUP_EPOCHS}
     size = {"resolution": given.resolution} if given.resolution else {}
-    settings = {**work.get("settings", {}), **fork, **size}
+    # The peers start their heads as torch does, and all sides must train the same model.
+    settings = {**work.get("settings", {}), **fork, **size, "head_init": "torch"}
     return {**work, "method": "cs_cd", "data": given.data, "settings": settings}
 
 
@@ -103,7 +105,7 @@ def run_side(side: str, request: dict, folder: Path) -> dict:
             "epochs": result.epochs.trained,
         }
     task, hardware = task_of(request, folder, autocast=side != "plain"), local_hardware()
-    space = two_phase_space("cs_cd", request["dataset"], request["preset"])
+    space = two_phase_space("cs_cd", Scope(request["dataset"], request["preset"]))
     given = request.get("grid", {})
     stages = [
         {k: tuple(map(float, given.get(k, g))) for k, g in s.grids.items()} for s in space.stages

@@ -1,5 +1,6 @@
 """Backbone, resolution, optimiser and epochs, under one name."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -85,7 +86,12 @@ _RELEASED = {
 
 
 def probe_rate(width: int, train_images: int, head: str) -> float:
-    return 3e-4 if head == "patch" else 1e-4
+    """More features, or more steps, take a head further at the same rate, so both lower it.
+
+    A patch head needs a higher one, since each class learns from one token of an image.
+    """
+    scale = 1.0 if head == "patch" else 0.3
+    return float(f"{scale / math.sqrt(width * max(train_images, 1)):.0e}")
 
 
 def _revised(name: str, **settings: Value) -> Preset:
@@ -96,7 +102,7 @@ PRESETS = {
     **_RELEASED,
     "small": _revised("small", head_init="prior"),
     "probe": replace(
-        _revised("probe", head_init="prior", lr=1e-4),
+        _revised("probe", head_init="prior"),
         by_backbone={},
         for_few_images={},
         rate=probe_rate,

@@ -1,5 +1,6 @@
 """What is known of how many labels an image has: measured, sampled, or guessed by the user."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,7 +17,7 @@ def knowledge_of(
     """All that the train images' `counts` and the user's settings yield. The settings prevail."""
     sample = counts[counts != NO_COUNT]
     found: dict[str, object] = {}
-    if len(sample) == len(counts) and "count_sample" not in given:
+    if len(sample) == len(counts) <= int(given.get("count_sample", len(counts))):
         found |= {"counts": counts, "k_mean": counts.mean(), "k_max": counts.max()}
         found["distribution"] = np.bincount(counts) / len(counts)
     elif sample.any():  # Images that are known to be empty say nothing of the others.
@@ -25,8 +26,11 @@ def knowledge_of(
             order = np.random.RandomState(seed).permutation(len(sample))
             sample = sample[order[: int(given["count_sample"])]]
         shares = smoothed_distribution(sample, bound)
-        given = {**given, "k_max": len(shares) - 1}
         found |= {"k_mean": _mean(shares), "distribution": shares}
+        # The bound is only the distribution's support. As the losses' k_max it would loosen CS's
+        # upper threshold and widen the count term's window, however many images are counted.
+        least = int(given.get("k_max", math.ceil(_mean(shares))))
+        given = {**given, "k_max": max(least, int(sample.max()))}
     elif "k_mean" in given and "k_max" in given:
         found["distribution"] = flattest_distribution(float(given["k_mean"]), int(given["k_max"]))
     return {name: np.asarray(value) for name, value in {**found, **given}.items()}

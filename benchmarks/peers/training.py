@@ -56,6 +56,15 @@ class Pictures(Dataset):
         return self.transform(image.convert("RGB")), row
 
 
+class Pooled(nn.Module):
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.backbone(images).pooled
+
+
 class Trial:
     """`cs` throughout unless the configuration has the count term's parameters."""
 
@@ -65,8 +74,8 @@ class Trial:
         recipe, labels = task.recipe, task.labels.train
         self.model = nn.Linear(BACKBONES[recipe.backbone].features, labels.shape[1])
         if not recipe.frozen:
-            backbone = initial_backbone(recipe.backbone, task.weights)
-            self.model = nn.Sequential(backbone, nn.AdaptiveAvgPool2d(1), nn.Flatten(), self.model)
+            backbone = initial_backbone(BACKBONES[recipe.backbone], task.weights)
+            self.model = nn.Sequential(Pooled(backbone), self.model)
         self.optimiser = torch.optim.Adam(self.model.to(self.device).parameters(), recipe.lr)
         self.labels = torch.tensor(labels, device=self.device)
         context = Context(

@@ -8,6 +8,7 @@ from analysis.report.assembly import Subject, assemble
 from analysis.report.edges import beyond, edge_of
 from analysis.report.searches import best_by_epochs, importances
 from search_spaces.cardinality import two_phase_space
+from search_spaces.stages import Scope
 from tests.analysis.fixed_records import Archive, arm, report_of, stage, sweep
 
 
@@ -24,7 +25,7 @@ def test_nine_of_the_papers_32_winners_lie_on_an_edge():
     on_edge = {}
     for dataset in ("voc", "coco", "nus", "cub"):
         for method in ("cs_cd", "cs_ic"):
-            space = two_phase_space(method, dataset, "paper")
+            space = two_phase_space(method, Scope(dataset, "paper"))
             for name, grid in space.grids.items():
                 owner = "both" if name in ("lambda", "a") else method
                 on_edge[dataset, owner, name] = edge_of(name, grid, space.published[name], False)
@@ -49,7 +50,23 @@ def test_a_grid_extends_in_its_own_steps_within_the_limits(grid, edge, limits, m
 
 
 def test_a_clear_inner_winner_draws_no_finding():
-    assert not found(sweep("cs", [60, 61, 62], stage({"lambda": [0.1, 0.2, 0.3]}, [50, 60, 55])))
+    inner = stage({"lambda": [0.1, 0.2, 0.3]}, [50, 60, 55])
+    assert not found(sweep("cs", [60, 61, 62], inner, preset="small"))
+
+
+def test_a_method_that_loses_to_logistic_regression_is_named():
+    rivals = sweep("an", [57, 58, 59]), sweep("em", [63, 64, 65])
+    assert "there is no row for logistic regression" in found(*rivals)
+    text = found(*rivals, sweep("logistic", [60, 60, 60]))
+    (finding,) = (
+        line for line in text.splitlines() if "logistic regression" in line or "lose to" in line
+    )
+    assert "these lose to logistic: an (2.00" in finding and "em (" not in finding
+
+
+def test_a_table_says_which_rows_read_class_names():
+    sweeps = sweep("em", [60, 61, 62]), sweep("vlpl", [63, 64, 65], knows=("class_names",))
+    assert "read the class names for: vlpl." in table_of("table1", *sweeps).note
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
 import pytest
 
 from search_spaces.cardinality import WIDE_GAMMA, two_phase_space
-from search_spaces.stages import mid_grid, standing_value
+from search_spaces.stages import Scope, mid_grid, standing_value
 from trainables.methods.catalogue import METHODS
 
 
 @pytest.mark.parametrize("dataset", ["voc", "coco"])
 @pytest.mark.parametrize("method", ["cs_cd", "cs_ic"])
 def test_the_papers_search_has_79_configurations_and_holds_its_winner(method, dataset):
-    space = two_phase_space(method, dataset, "paper")
+    space = two_phase_space(method, Scope(dataset, "paper"))
     assert [len(stage.candidates()) for stage in space.stages] == [6, 4, 64, 5]
     assert all(space.published[name] in grid for name, grid in space.grids.items())
 
@@ -17,7 +17,7 @@ def test_the_papers_search_has_79_configurations_and_holds_its_winner(method, da
     ("dataset", "preset"), [("coco", "probe"), ("voc", "small"), ("digits", "paper")]
 )
 def test_gamma_is_log_spaced_away_from_the_papers_setting(dataset, preset):
-    assert two_phase_space("cs_ic", dataset, preset).grids["gamma"] == (
+    assert two_phase_space("cs_ic", Scope(dataset, preset)).grids["gamma"] == (
         1e-6,
         1e-5,
         1e-4,
@@ -39,15 +39,18 @@ def test_a_longer_grid_does_not_move_where_a_parameter_stands():
 @pytest.mark.parametrize("dataset", ["voc", "coco", "nus", "cub"])
 @pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 def test_every_parameter_has_a_grid_or_a_default_and_grids_hold_the_winners(method, dataset):
-    space = method.space(dataset, "paper")
+    space = method.space(Scope(dataset, "paper"))
     for setting in method.parameters:
         if setting.name != "warmup_epochs":
             values = space.grids.get(setting.name) or (setting.default,)
             assert setting.parse_grid(values) == values
-    assert space.published is None or all(space.published[k] in g for k, g in space.grids.items())
+    # A teacher's threshold is published for another image–text model than ours.
+    held = {name: grid for name, grid in space.grids.items() if name not in ("theta", "r")}
+    assert space.published is None or all(space.published[k] in g for k, g in held.items())
 
 
 @pytest.mark.parametrize(("method", "name", "most"), [("cs_cd", "lambda", 3), ("em", "alpha", 1)])
 def test_own_data_gets_as_many_weights_over_a_wider_range(method, name, most):
-    own, usual = (METHODS[method].space(each, "probe").grids[name] for each in ("scene", "digits"))
+    scopes = Scope("scene", "probe"), Scope("digits", "probe")
+    own, usual = (METHODS[method].space(scope).grids[name] for scope in scopes)
     assert (len(own), max(own)) == (len(usual), most) and max(usual) < 0.5

@@ -22,7 +22,8 @@ def expected(request, tmp_path, monkeypatch):
     shutil.copy(request.param / "model.safetensors", tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TUNER_WORKSPACE", "tuner-workspace")
-    return json.loads((request.param / "expected.json").read_text())
+    stored = json.loads((request.param / "expected.json").read_text())
+    return {**stored, "format": request.param.name}
 
 
 @pytest.fixture
@@ -34,6 +35,11 @@ def tuner(capsys):
         return json.loads(out)
 
     return run
+
+
+def as_stored(command, expected):
+    """The first release's commands need one more flag for its recipe."""
+    return f"{command} --set head_init=torch" if expected["format"] == "format-1" else command
 
 
 def assert_holds(found, stored):
@@ -50,10 +56,17 @@ def assert_holds(found, stored):
 
 def test_its_commands_give_their_results_and_train_nothing(expected, tuner):
     for command, stored in expected["training"].items():
-        found = tuner(command)
+        found = tuner(as_stored(command, expected))
         assert found["epochs"] == {**stored.pop("epochs"), "trained": 0}
         stored.pop("trials", None)
         assert_holds(found, stored)
+
+
+@pytest.mark.parametrize("expected", FORMATS[:1], indirect=True, ids=lambda path: path.name)
+def test_an_old_command_says_once_why_it_trains(expected, tuner):
+    (train,) = (command for command in expected["training"] if "mosaics em" in command)
+    first, second = (" ".join(tuner(train)["warnings"]) for _ in range(2))
+    assert "Add --set head_init=torch" in first and "head_init" not in second
 
 
 def test_its_dataset_answers_and_model_read_as_they_did(expected, tuner):
@@ -74,7 +87,7 @@ def test_its_checkpoint_exports_the_same_model_and_trains_on(expected, tuner):
     (predict,) = (command for command in expected["reading"] if command.startswith("predict"))
     assert_holds(tuner(predict), expected["reading"][predict])
     (train,) = (command for command in expected["training"] if "mosaics em" in command)
-    longer = tuner(train.replace("epochs=3", "epochs=4"))["epochs"]
+    longer = tuner(as_stored(train.replace("epochs=3", "epochs=4"), expected))["epochs"]
     assert (longer["trained"], longer["replayed"]) == (
         1,
         3 - expected["training"][train]["best_epoch"],

@@ -26,7 +26,7 @@ def test_whole_counts_are_measured_and_settings_prevail():
 def test_a_sample_gives_the_papers_smoothed_estimate(settings, classes, weights):
     known = knowledge_of(np.array([1, -1, 3, 1, -1]), classes, settings, seed=0)
     np.testing.assert_allclose(known["distribution"], np.array(weights) / sum(weights))
-    assert known["k_max"] == len(weights) - 1
+    assert known["k_max"] == max(settings.get("k_max", 0), 3)
     assert known["k_mean"] == pytest.approx(np.average(range(len(weights)), weights=weights))
     assert "counts" not in known
 
@@ -36,6 +36,12 @@ def test_count_sample_draws_that_many_images_from_the_seed():
     first, second = (knowledge_of(counts, 20, {"count_sample": 3}, seed) for seed in (0, 1))
     assert sorted((first["distribution"] * 4.2).round(6)) == [0] + [0.1] * 9 + [1.1] * 3
     assert first["k_mean"] != second["k_mean"] and "counts" not in first
+
+
+def test_counting_every_image_gives_what_the_full_counts_give():
+    counts = np.array([1, 1, 2, 4])
+    known = knowledge_of(counts, 9, {"count_sample": 4}, seed=0)
+    np.testing.assert_equal(known, {**knowledge_of(counts, 9, {}, seed=0), "count_sample": 4})
 
 
 def test_without_counts_only_the_guesses_are_known():

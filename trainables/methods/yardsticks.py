@@ -52,5 +52,5 @@ ZERO_SHOT = Method(
     "zero_shot",
     "reads the class names, and no label",
     Untrained,
-    settings={"backbone": USUAL_TEXT_MODEL, "head_init": "text"},
+    settings={"backbone": USUAL_TEXT_MODEL, "head": "patch", "head_init": "text"},
 )

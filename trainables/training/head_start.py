@@ -19,6 +19,8 @@ from trainables.training.name_weights import weights_of_names
 _IMAGES_FOR_THE_BIAS = 1024
 _LOWEST_BIAS, _HIGHEST_BIAS = -12.0, 4.0
 _BISECTIONS = 16
+_SHARE_OF_A_NAME = 0.2
+"""Of the slope that fits a name alone. At the whole slope, training mostly undoes the names."""
 
 
 class HeadStart:
@@ -59,7 +61,7 @@ class HeadStart:
         mean, std = scores.mean(dim=0), scores.std(dim=0, correction=0).clamp(min=1e-6)
         standard = (scores - mean) / std
         trust = weights_of_names(standard.cpu().numpy(), (self._labels == 1).cpu().numpy())
-        factor = torch.from_numpy(trust).to(std) / std
+        factor = _SHARE_OF_A_NAME * torch.from_numpy(trust).to(std) / std
         model.weight.mul_(factor[:, None])
         model.bias.sub_(mean).mul_(factor)
         self._logits = (scores - mean) * factor

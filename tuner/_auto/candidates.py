@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from search_spaces import auto
 from search_spaces.errors import Unsuited, UserError
 from search_spaces.settings import SHARED, Value
-from search_spaces.studies import YARDSTICK
 from trainables.data.catalogue import DATASETS
 from trainables.data.feature_cache import cached_rows
 from trainables.data.splits import image_hashes
@@ -48,9 +47,9 @@ def lay_out_candidates(request: AutoRequest, bench: Bench) -> Candidates:
     flags = _with_defaults(request.flags, bench)
     plugins = [m for m in all_methods(flags.plugins, installed=False).values() if m.loss.plugin]
     plain = bench.sweep(_own_settings(replace(flags, method="an"), set()))
-    has_all_labels = material_of(plain).data.supervision.train.all()
+    has_all_labels = bool(material_of(plain).data.supervision.train.all())
     listed = [
-        *(auto.ON_FULL_LABELS if has_all_labels else auto.ON_PARTIAL_LABELS),
+        *auto.candidates_for(has_all_labels, material_of(plain).extraction is not None),
         *(auto.Candidate(method.name) for method in plugins),
     ]
     methods = {**METHODS, **{method.name: method for method in plugins}}
@@ -138,10 +137,6 @@ def _sweep_of(
 ) -> Iterator[Sweep]:
     """Nothing, where the candidate cannot run. The user's settings prevail over its own."""
     wanted = {**backbone, **candidate.settings}
-    if bench.is_table(flags) and "head" in wanted:
-        return
-    if flags.preset != "probe" and candidate.method == YARDSTICK:
-        return
     request = replace(flags, method=candidate.method, settings={**wanted, **flags.settings})
     grids = {key: grid for key, grid in candidate.grids.items() if key not in flags.settings}
     try:

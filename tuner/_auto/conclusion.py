@@ -64,7 +64,9 @@ def conclude_auto(
         members=members,
     )
     test_map = SeedScores._of([seed.test_map for seed in seeds])
-    result = replace(result, val_map=winner.val_map, test_map=test_map, trials=trials, epochs=epochs)
+    result = replace(
+        result, val_map=winner.val_map, test_map=test_map, trials=trials, epochs=epochs
+    )
     return AutoResult(
         **vars(result),
         labels=str(winner.settings["labels"]),

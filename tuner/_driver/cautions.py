@@ -74,8 +74,8 @@ def changed_default(sweep: Sweep) -> list[str]:
         return []
     return [
         "this trains although the workspace has results for it, because the default recipe has "
-        "changed: heads now start at zero weights and the loss's best bias, with new rates and "
-        f"grids. Add --set head_init={RELEASED_START} for the earlier result."
+        "changed: heads have another start, and rates and grids were chosen anew for it. "
+        f"Add --set head_init={RELEASED_START} for the earlier result."
     ]
 
 

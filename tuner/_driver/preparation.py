@@ -146,9 +146,12 @@ class Preparation:
             return extract_on_a_worker(extraction, shared, self._placement, chunks)
 
         images = image_hashes(split, self._digests)
-        # One lock for all stores of a backbone, since each may copy from the others.
-        with holding(self._workspace.locks, [extraction.family], self._progress.waiting):
-            write_index(path, extraction, images)
+        write_index(path, extraction, images)
+        if is_whole(path, len(split)):
+            return
+        # One lock for a split's linear and patch stores, since the first can copy the second.
+        lock = fingerprint(extraction.family, images)
+        with holding(self._workspace.locks, [lock], self._progress.waiting):
             if self._lacks(path, len(split)):
                 write_features(path, extraction, images, compute)
 

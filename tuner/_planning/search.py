@@ -102,7 +102,7 @@ class Search:
         model = {key: self.standing[key] for key in _MODEL if key in self.standing}
         followed = replace(self, standing={}).settings(self.method, model)
         usual = {**self.preset.defaults(self.dataset), **self.method.settings}
-        usual["backbone"] = self.preset.settings["backbone"]
+        usual |= {key: self.preset.defaults(self.dataset)[key] for key in ("backbone", "head")}
         return followed | {key: usual[key] for key in _MODEL}
 
     @property

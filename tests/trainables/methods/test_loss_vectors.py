@@ -15,7 +15,7 @@ from trainables.methods.entropy import NO_LABEL
 from trainables.methods.estimator import cardinality_scores, match_cardinalities
 from trainables.methods.interface import Batch, Context
 from trainables.metrics import mean_average_precision
-from trainables.models.networks import boosted_logits
+from trainables.models.heads import boosted_logits
 from trainables.training.averaging import Average
 
 BUNDLED = Path(__file__).parents[2] / "vectors" / "losses.json"

@@ -6,7 +6,7 @@ from search_spaces.settings import SHARED
 from trainables.models.backbones import BACKBONES, Decoder
 from trainables.models.decoder import MlDecoder
 from trainables.models.loading import initial_backbone
-from trainables.models.networks import Classifier, build_backbone, build_encoder
+from trainables.models.networks import Encoder, build_backbone
 
 
 def test_every_backbone_can_be_chosen():
@@ -15,14 +15,14 @@ def test_every_backbone_can_be_chosen():
 
 @pytest.mark.parametrize("name", BACKBONES)
 def test_planning_knows_its_size_and_it_reads_any_resolution(name):
+    kind = BACKBONES[name]
     with torch.device("meta"):
-        encoder = build_encoder(name, build_backbone(name), "fp32", classes=80)
-        model = Classifier(encoder, BACKBONES[name].width, 80, trials=1)
-        assert sum(each.numel() for each in encoder.parameters()) == BACKBONES[name].parameters
-        for side in (BACKBONES[name].min_resolution, 50, 448):
+        encoder = Encoder(kind, build_backbone(kind), "fp32", classes=80)
+        assert sum(each.numel() for each in encoder.parameters()) == kind.parameters
+        for side in (kind.min_resolution, 50, 448):
             pixels = (torch.zeros(2, side, side, 3) - encoder.mean).permute(0, 3, 1, 2)
-            assert encoder.backbone(pixels).shape[:2] == (2, BACKBONES[name].features)
-    assert model.weight.shape == (1, 80, BACKBONES[name].width)
+            pooled, tokens = encoder.backbone(pixels)
+            assert (pooled.shape, tokens.shape[-1]) == ((2, kind.features), kind.token_width)
 
 
 def test_past_100_classes_neighbours_share_a_query():
@@ -34,7 +34,8 @@ def test_past_100_classes_neighbours_share_a_query():
 
 
 def test_a_file_in_the_names_of_transformers_loads_as_the_same_network(tmp_path):
-    ours, layer = build_backbone("tiny_vit").state_dict(), "vit.encoder.layer.0"
+    kind = BACKBONES["tiny_vit"]
+    ours, layer = build_backbone(kind).state_dict(), "vit.encoder.layer.0"
     names = {
         "vit.layernorm": "norm",
         f"{layer}.layernorm_before": "blocks.0.norm1",
@@ -47,10 +48,10 @@ def test_a_file_in_the_names_of_transformers_loads_as_the_same_network(tmp_path)
     theirs["vit.embeddings.position_embeddings"] = ours["pos_embed"]
     stem = {key: each for key, each in ours.items() if key.startswith("patch_embed.proj")}
     theirs |= {f"vit.embeddings.patch_embeddings.projection{key[16:]}": stem[key] for key in stem}
-    for kind in ("weight", "bias"):
-        theirs |= {f"{name}.{kind}": ours[f"{own}.{kind}"] for name, own in names.items()}
-        parts = ours[f"blocks.0.attn.qkv.{kind}"].chunk(3)
+    for tensor in ("weight", "bias"):
+        theirs |= {f"{name}.{tensor}": ours[f"{own}.{tensor}"] for name, own in names.items()}
+        parts = ours[f"blocks.0.attn.qkv.{tensor}"].chunk(3)
         for name, part in zip(("query", "key", "value"), parts, strict=True):
-            theirs[f"{layer}.attention.attention.{name}.{kind}"] = part.clone()
+            theirs[f"{layer}.attention.attention.{name}.{tensor}"] = part.clone()
     save_file(theirs, tmp_path / "w")
-    torch.testing.assert_close(initial_backbone("tiny_vit", tmp_path / "w").state_dict(), ours)
+    torch.testing.assert_close(initial_backbone(kind, tmp_path / "w").state_dict(), ours)

@@ -9,8 +9,9 @@ from torchvision.models import get_model, get_model_weights
 
 from search_spaces.errors import UserError
 from trainables.fingerprints import FileDigests, sha256_of
+from trainables.models.backbones import BACKBONES
 from trainables.models.loading import initial_backbone
-from trainables.models.networks import Encoder, pool
+from trainables.models.networks import Encoder
 from trainables.models.weights import PRETRAINED, Weights, fetch_weights
 from trainables.storage.base import Folder
 from trainables.training.checkpoints import LostCheckpointError, load_checkpoint
@@ -36,7 +37,8 @@ def test_a_file_gives_the_features_of_torchvisions_own_model(tmp_path, form):
     images = (pixels / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
         [0.229, 0.224, 0.225]
     )
-    features = pool(Encoder(initial_backbone("resnet18", path), "fp32").eval()(pixels))
+    kind = BACKBONES["resnet18"]
+    features = Encoder(kind, initial_backbone(kind, path), "fp32").eval()(pixels).pooled
     torch.testing.assert_close(features, model(images.permute(0, 3, 1, 2)), atol=1e-4, rtol=1e-4)
 
 
@@ -44,10 +46,10 @@ def test_a_wrong_or_damaged_file_never_becomes_random_weights(tmp_path):
     path = tmp_path / "weights.pth"
     torch.save(get_model("resnet34").state_dict(), path)
     with pytest.raises(UserError, match="does not fit resnet18"):
-        initial_backbone("resnet18", path)
+        initial_backbone(BACKBONES["resnet18"], path)
     path.write_bytes(path.read_bytes()[:1000])
     with pytest.raises(UserError, match="cannot read weights"):
-        initial_backbone("resnet18", path)
+        initial_backbone(BACKBONES["resnet18"], path)
 
 
 def test_a_download_is_checked_against_its_fingerprint(tmp_path, monkeypatch):
@@ -78,7 +80,7 @@ def test_a_pickled_object_is_never_run(tmp_path):
     folder = SegmentFolder(Folder(tmp_path))
     torch.save({"state_dict": Payload(tmp_path / "ran")}, tmp_path / "key.safetensors")
     with pytest.raises(UserError, match="cannot read weights"):
-        initial_backbone("tiny", tmp_path / "key.safetensors")
+        initial_backbone(BACKBONES["tiny"], tmp_path / "key.safetensors")
     with pytest.raises(LostCheckpointError):
         load_checkpoint(folder, "key")
     assert not (tmp_path / "ran").exists()
