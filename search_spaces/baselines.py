@@ -5,8 +5,8 @@ from search_spaces.stages import Grids, Scope, SearchSpace, Stage, is_built_in, 
 # Zhou et al. (2022) publish winners and no grid; these grids are ours, and hold the winners.
 ALPHA = (0.01, 0.02, 0.05, 0.1, 0.2)
 WIDE_ALPHA = (0.01, 0.03, 0.1, 0.3, 1.0)
-# The best weight falls as the classes grow in number: about 1 for 6 of them, and 0.01 for 374.
-FAIR_START_ALPHA = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
+# The best weight falls as the classes grow in number: about 1 for 6 of them, and 0.1 for 80.
+FAIR_START_ALPHA = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 BETA = (0.02, 0.2, 0.4, 0.9)
 _EM = {"alpha": (0.2, 0.1, 0.1, 0.01)}
 _APL = {"beta": (0.02, 0.9, 0.2, 0.4)}

@@ -9,7 +9,7 @@ from search_spaces.stages import Grids, Scope, SearchSpace, Stage, is_built_in, 
 LAMBDA = (0.01, 0.1, 0.15, 0.2, 0.3, 0.35)
 # With few classes, the best weight of unknown labels lies far past the paper's candidates.
 WIDE_LAMBDA = (0.001, 0.01, 0.1, 0.3, 1.0, 3.0)
-FAIR_START_LAMBDA = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+FAIR_START_LAMBDA = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 A = (1.0, 2.0, 3.0, 4.0)
 ETA = (0.1, 0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55)
 # The paper prints six values but says 8×8, and its winners include the last two.

@@ -1,6 +1,7 @@
 """Mosaics of the handwritten digits that ship with scikit-learn (Alpaydin and Kaynak, 1998)."""
 
 import importlib.util
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ _COUNT_SHARES = (0.25, 0.35, 0.25, 0.15)
 _COMPANION_ODDS = 8.0
 
 
+@cache
 def make_digits() -> Dataset:
     glyphs, classes = _bundled_digits()
     generator = np.random.RandomState(0)

@@ -25,6 +25,8 @@ from tuner._wording import duration, size
 
 _FEATURE_TIME = 2
 """Features for further backbones are computed while all fit in this many times the limit."""
+_NEARLY_CACHED = 0.1
+"""A backbone whose missing features take this share of the limit, or less, is always used."""
 _GPU_MACS_A_SECOND = 1e13
 _SHARE_OF_THE_DISK = 0.5
 
@@ -92,36 +94,38 @@ def _choose_backbones(
 ) -> tuple[list[dict[str, Value]], float, list[str]]:
     """The settings that choose each backbone, the time for their features, and warnings."""
     if material_of(plain).extraction is None or {"backbone", "weights"} & flags.settings.keys():
-        return [{}], _feature_seconds(plain), []
+        return [{}], _feature_seconds(plain)[1], []
     chosen: list[dict[str, Value]] = []
-    total, warnings = 0.0, []
+    limit, from_nothing, to_come, warnings = 60 * request.max_minutes, 0.0, 0.0, []
     for name in auto.BACKBONES:
         settings = {**plain.request.settings, "backbone": name}
         try:
-            seconds = _feature_seconds(bench.sweep(replace(plain.request, settings=settings)))
+            whole, left = _feature_seconds(bench.sweep(replace(plain.request, settings=settings)))
         except Unsuited:  # Such as a backbone that reads no text, under head_init=text.
             continue
-        minutes = math.ceil((total + seconds) / _FEATURE_TIME / 60)
-        if chosen and seconds and total + seconds > _FEATURE_TIME * 60 * request.max_minutes:
+        # Cached features count too, or each rerun would take on one more backbone.
+        from_nothing += whole
+        if chosen and from_nothing > _FEATURE_TIME * limit and left > _NEARLY_CACHED * limit:
             warnings.append(
-                f"{name} is left out, since its features would take about {duration(seconds)} "
-                f"here. --max-minutes {minutes} brings it in."
+                f"{name} is left out, since its features would take about {duration(left)} "
+                f"here. --max-minutes {math.ceil(from_nothing / _FEATURE_TIME / 60)} brings it in."
             )
         else:
             chosen.append({"backbone": name})
-            total += seconds
-    return chosen, total, warnings
+            to_come += left
+    return chosen, to_come, warnings
 
 
-def _feature_seconds(sweep: Sweep) -> float:
+def _feature_seconds(sweep: Sweep) -> tuple[float, float]:
+    """For all images, and for those that are not cached."""
     material, resources = material_of(sweep), sweep.bench.resources
     if not (extraction := material.extraction):
-        return 0
+        return 0, 0
     cached, digests = cached_rows(material.cache, extraction), sweep.planner.materials.digests
-    images = (image_hashes(split, digests) for split in material.data.splits.values())
-    missing = sum(image not in cached for split in images for image in split)
+    images = [x for split in material.data.splits.values() for x in image_hashes(split, digests)]
     rate = _GPU_MACS_A_SECOND if resources.gpu_share else CPU_MACS_A_SECOND * resources.cores
-    return missing * extraction.kind.macs_per_pixel * extraction.resolution**2 / rate
+    each = extraction.kind.macs_per_pixel * extraction.resolution**2 / rate
+    return each * len(images), each * sum(image not in cached for image in images)
 
 
 def _has_teacher(flags: Request, backbones: Sequence[Mapping[str, Value]], bench: Bench) -> bool:

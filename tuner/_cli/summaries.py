@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from search_spaces.ranges import range_of
-from search_spaces.settings import SUPERVISION, TRAINING, Value, assignments, format_value
+from search_spaces.settings import READ_BY_ADAM, SUPERVISION, TRAINING, Value, assignments, format_value
 from search_spaces.studies import YARDSTICK
 from tuner._cli.tables import table
 from tuner._driver.outlook import Cost, Outlook
@@ -130,6 +130,7 @@ def _next_steps(
     baselines = (YARDSTICK, "em") if result.preset == "probe" else ("an", "em")
     if untried := next((method for method in baselines if method not in tried), None):
         shared = {setting.name for setting in (*TRAINING, *SUPERVISION)}
+        shared -= set(READ_BY_ADAM if untried == YARDSTICK else ())
         baseline = replace(
             request,
             method=untried,

@@ -10,7 +10,7 @@ from tuner._planning.retention import checkpoints_kept
 from tuner._planning.selection import Outcome
 from tuner._results import EpochCounts, TrialCounts
 
-CPU_MACS_A_SECOND = 4e10  # One core, in fp32.
+CPU_MACS_A_SECOND = 3e10
 _JPEG_SHARE = 0.2
 
 

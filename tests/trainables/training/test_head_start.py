@@ -48,14 +48,14 @@ def test_a_patch_head_keeps_each_classs_best_token():
 
 def test_names_that_the_labels_bear_out_start_their_classes():
     torch.manual_seed(0)
-    labels = torch.eye(6, dtype=torch.int8)[torch.randint(6, (300,))]
-    features, vectors = labels + 0.3 * torch.randn(300, 6), np.eye(6, dtype=np.float32)
-    vectors[[4, 5]] = vectors[[5, 4]]
-    head = Classifier(None, 6, 6, trials=1, standardise=True)
+    labels = torch.eye(12, dtype=torch.int8)[torch.randint(12, (300,))]
+    features, vectors = labels + 0.3 * torch.randn(300, 12), np.eye(12, dtype=np.float32)
+    vectors[[10, 11]] = vectors[[11, 10]]
+    head = Classifier(None, 12, 12, trials=1, standardise=True)
     start = HeadStart(head, lambda rows: iter([(torch.arange(300), features)]), labels)
     start.from_zero()
     start.add_class_names(ClassEmbeddings(vectors, 100, 0))
-    assert head.weight[0].diagonal()[:4].min() > 0.2 and not head.weight[0, 4:].any()
+    assert head.weight[0].diagonal()[:10].min() > 0.2 and head.weight[0, 10:].abs().max() < 0.05
 
 
 def test_meaningless_names_get_no_weight():

@@ -62,7 +62,7 @@ def test_a_cycles_length_is_in_its_keys(workspace):
     def keys(method, **settings):
         return set(trial_of(workspace, method, settings=QUICK | settings).keys)
 
-    assert len(keys("lpa_an") & keys("lpa_an", epochs=6) & keys("lpa_pl")) == 2
+    assert len(keys("lpa_an") & keys("lpa_an", epochs=6) & keys("lpa_pl", epochs=5)) == 2
     assert not keys("lpa_an", **PAPER) & keys("lpa_an", **PAPER | {"epochs": 6})
     assert keys("an") == keys("an", ema=0, weight_decay=0, schedule="constant")
 
@@ -119,7 +119,7 @@ def test_a_class_with_no_labelled_positive_gets_no_pseudo_positive(workspace, me
 def test_strong_augmentation_and_weight_decay_act(workspace):
     plain, strong, decayed = (
         pack_of(workspace, "an", **settings)
-        for settings in ({}, {"augmentation": "strong"}, {"weight_decay": 10})
+        for settings in ({}, {"augmentation": "strong"}, {"weight_decay": 20})
     )
     losses = [pack.train_epoch(1) for pack in (plain, strong, decayed)]
     assert losses[0] != losses[1]

@@ -36,7 +36,7 @@ def refusal(capsys, command):
         ("sweep digits cs --search stage", "Did you mean 'staged'?"),
         ("sweep digits cs --search published", "no winner for cs on digits"),
         ("sweep digits cs --set lamda=1", "Did you mean 'lambda'?"),
-        ("sweep digits cs --set gamma=1", "gamma belongs to cs_cd, cs_ic"),
+        ("sweep digits cs --set gamma=1", "gamma belongs to hill, cs_cd, cs_ic"),
         ("sweep digits cs --set lr", "KEY=VALUE"),
         ("sweep digits cs --set lr=nan", "lr must be a number, above 0"),
         ("sweep digits cs --set lr=1 --set lr=2", "lr twice"),

@@ -26,7 +26,7 @@ def test_list_names_methods_and_settings(capsys):
 def test_a_dry_run_prints_the_plan_and_writes_nothing(capsys, workspace):
     assert main(["--workspace", str(workspace), "sweep", "digits", "cs_cd", "--dry-run"]) == 0
     out = capsys.readouterr().out
-    assert "151 to 719 to train, of 810" in out and "eta × phi" in out and "Disk" in out
+    assert "293 to 719 to train, of 810" in out and "eta × phi" in out and "Disk" in out
     assert not workspace.exists()
 
 
@@ -45,7 +45,7 @@ def test_train_uses_mid_grid_values_without_ray(workspace, monkeypatch):
     out, imports = start_tuner(*command).communicate()
     result = json.loads(out)
     fork = result["parameters"].pop("warmup_epochs")
-    assert result["parameters"] == {"lambda": 0.15, "a": 2, "eta": 0.35, "phi": 0.45, "gamma": 1e-4}
+    assert result["parameters"] == {"lambda": 0.3, "a": 2, "eta": 0.35, "phi": 0.45, "gamma": 1e-4}
     assert fork < result["best_epoch"] <= 4
     assert "ray" not in {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     again = result_of(start_tuner(*command))

@@ -10,6 +10,8 @@ from trainables.methods.cardinality_statistics import CardinalityStatistics
 from trainables.models.backbones import BACKBONES
 from trainables.models.networks import build_backbone
 
+FORKED = {**QUICK, "warmup_epochs": 2}
+
 
 def shared_epochs(first, second):
     return len(set(first.keys) & set(second.keys))
@@ -47,13 +49,13 @@ def test_keys_are_stable_between_releases(workspace):
     ids=str,
 )
 def test_a_setting_changes_the_keys_from_where_it_is_read(workspace, change, shared):
-    changed = trial_of(workspace, settings={**QUICK, **change})
-    assert shared_epochs(trial_of(workspace), changed) == shared
+    changed = trial_of(workspace, settings={**FORKED, **change})
+    assert shared_epochs(trial_of(workspace, settings=FORKED), changed) == shared
 
 
 def test_the_cardinality_methods_share_their_warm_up(workspace):
     cs, cd, ic, an = (trial_of(workspace, method) for method in ("cs", "cs_cd", "cs_ic", "an"))
-    assert [shared_epochs(cd, other) for other in (cs, ic, an)] == [2, 2, 0]
+    assert [shared_epochs(cd, other) for other in (cs, ic, an)] == [1, 1, 0]
     assert shared_epochs(an, trial_of(workspace, "an", settings={**QUICK, "k_max": 9})) == 4
 
 

@@ -88,7 +88,8 @@ def test_pruning_counts_from_the_fork_and_keeps_the_leaders(tmp_path):
 
 
 def test_proposals_move_towards_the_better_scores(tmp_path):
-    with sweep_of(tmp_path, "cs", search="optuna", trials=48) as sweep:
+    grid = {"lambda": [0.01, 0.35]}
+    with sweep_of(tmp_path, "cs", search="optuna", trials=48, grid=grid) as sweep:
         sampler = Sampler(sweep.planner.search)
     trials = []
     for _ in range(6):

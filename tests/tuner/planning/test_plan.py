@@ -7,6 +7,8 @@ from trainables.training.segments import Segment
 from tuner._driver.cautions import cautions_after
 from tuner._driver.outlook import outlook_of
 
+SIX_EPOCHS = {**QUICK, "epochs": 6}
+
 
 def enter_curves(planner, *curves):
     """Finish the current stage. A curve covers its trial's last epochs; None is divergence."""
@@ -24,23 +26,25 @@ def enter_curves(planner, *curves):
     [
         (([1, 9, 2, 2], [1, 2, 3, 8]), {}, (0.15, 2)),
         (([1, 2, 3, 4], [1, 2, 3, 8]), {}, (0.3, 3)),
+        (([1, 2, 3, 4], [1, 2, 3, 8]), {"head_init": "torch", "epochs": 4}, (0.3, 3)),
         (([1, 5, 5, 1], [5, 1, 1, 1]), {}, (0.15, 2)),
         (([99, 99, 99, None], [2, 1, 1, 1]), {}, (0.3, 1)),
         (([5, 9, 5, 5], [5, 5, 1, 5]), {"validation": "single"}, (0.3, 3)),
     ],
-    ids=["best epoch", "at most epochs - 1", "ties", "diverged", "single positives"],
+    ids=["best epoch", "three epochs follow", "or one, as first released", "ties", "diverged", "single positives"],
 )
 def test_the_lambda_stage_gives_lambda_and_e_w(workspace, curves, settings, chosen):
-    with sweep_of(workspace, grid=SHORT_GRID, settings=QUICK | settings) as sweep:
-        enter_curves(sweep.planner, *curves)
+    with sweep_of(workspace, grid=SHORT_GRID, settings=SIX_EPOCHS | settings) as sweep:
+        epochs = (SIX_EPOCHS | settings)["epochs"]
+        enter_curves(sweep.planner, *(curve + curve[-1:] * (epochs - 4) for curve in curves))
         assert tuple(sweep.planner.plan().chosen.values()) == chosen
 
 
 def test_a_second_phase_is_ranked_after_its_fork_and_warned_about(workspace):
-    settings = {**QUICK, "lambda": 0.2, "eta": 0.3, "phi": 0.4, "gamma": 0.1}
+    settings = {**SIX_EPOCHS, "lambda": 0.2, "eta": 0.3, "phi": 0.4, "gamma": 0.1}
     with sweep_of(workspace, settings=settings, grid={"a": [1, 2]}, seeds=1) as sweep:
-        enter_curves(sweep.planner, [1, 50, 2, 2])
-        enter_curves(sweep.planner, [10, 20], [30, 5])
+        enter_curves(sweep.planner, [1, 50, 2, 2, 2, 2])
+        enter_curves(sweep.planner, [10, 20, 9, 9], [30, 5, 5, 5])
         plan = sweep.planner.plan()
     assert (plan.chosen["a"], plan.current.leader.best.epoch) == (2, 3)
     assert "(30.00 against 50.00)" in cautions_after(plan)[0]
@@ -59,7 +63,8 @@ def test_untuned_parameters_stand_at_mid_grid(workspace):
         ("cs", {}, 8, 80, (80, 80)),
         # 60 for λ; 71 distinct configurations after the fork; two more seeds.
         ("cs_cd", {"warmup_epochs": 6}, 81, 810, (60 + 71 * 4 + 20,) * 2),
-        ("cs_cd", {}, 81, 810, (60 + 71 + 20, 60 + 71 * 9 + 20)),
+        ("cs_cd", {}, 81, 810, (60 + 71 * 3 + 20, 60 + 71 * 9 + 20)),
+        ("cs_cd", {"head_init": "torch"}, 81, 810, (60 + 71 + 20, 60 + 71 * 9 + 20)),
         ("cs_ic", {"warmup_epochs": 6}, 81, 1560, (60 + 71 * 14 + 40,) * 2),
     ],
 )

@@ -174,10 +174,11 @@ def test_a_sweep_ranks_its_rivals_and_offers_the_best(folder, tmp_path, capsys):
         return capsys.readouterr().out
 
     first = said("em", "--set", "alpha=0.1")
-    assert "sweep table an" in first and "The best on these labels" not in first
-    second = said("an", "--set", "lr=1e-6")
-    assert re.search(r"validation mAP:\n +em +probe +[\d.]+\n +an +probe", second)
-    assert "export table em" in second and "to compare with" not in second
+    assert "sweep table logistic" in first and "The best on these labels" not in first
+    second = said("logistic", "--set", "c=1")
+    ranking = re.search(r"validation mAP:\n +(\w+) +probe +(\S+)\n +(\w+) +probe +(\S+)", second)
+    assert {ranking[1], ranking[3]} == {"em", "logistic"} and float(ranking[2]) > float(ranking[4])
+    assert f"export table {ranking[1]}" in second and "to compare with" not in second
 
 
 def test_unreadable_images_are_listed_or_skipped(folder, exported, tmp_path):
@@ -258,8 +259,8 @@ def test_a_feature_table_in_any_units_goes_from_training_to_predictions(folder, 
         tuner.predict(exported.file, tmp_path / "narrow.npy")
 
 
-def test_a_tables_head_starts_by_expecting_one_label(folder, tmp_path):
-    train(folder, "table", "wan", None, lr=1e-9, epochs=1)
+def test_a_tables_head_starts_by_expecting_one_label_as_first_released(folder, tmp_path):
+    train(folder, "table", "wan", None, lr=1e-9, epochs=1, head_init="torch")
     tuner.export("table", "wan", tmp_path / "m", workspace=folder / "ws")
     scores = tuner.predict(tmp_path / "m", folder / "table.npz").filter(like="score_")
     assert scores.sum(axis=1).mean() == pytest.approx(1, abs=0.3)

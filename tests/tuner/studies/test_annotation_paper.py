@@ -91,7 +91,7 @@ def test_a_plan_charges_every_image_and_marks_what_it_extrapolates(shared, capsy
         ("train digits supervised --set labels=ipa", "use ipa_asl"),
         (
             "train digits an --preset probe --set backbone=tiny_mldecoder",
-            "keeps only pooled features",
+            "keeps only frozen features",
         ),
         ("train digits ll_r_boostlu --set backbone=tiny_vit", "pools none"),
     ],
@@ -110,5 +110,5 @@ def test_an_exported_average_scores_as_it_did_in_training(backbone, workspace, t
         Path(tuner.export("digits", "supervised", tmp_path / "m", workspace=workspace).file)
     )
     test = make_digits().test
-    scores = model.scores(np.stack([decode(picture, 32) for picture in test.pictures]))
+    scores = model.scores({32: np.stack([decode(picture, 32) for picture in test.pictures])})
     assert mean_average_precision(scores, test.labels) == pytest.approx(trained.test_map, abs=0.01)

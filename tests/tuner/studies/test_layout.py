@@ -149,7 +149,9 @@ def few_rows(workspace, tmp_path):
 def test_a_table_beside_images_leaves_their_settings_alone(workspace, few_rows):
     flags = Request("sweep", "", "", preset="probe", settings=TINY_PROBE, workspace=workspace)
     request = StudyRequest("comparison", ("t", "digits"), {}, ("an",), None, flags)
-    table, images = lay_out(request, Bench(flags, True)).points
+    points = lay_out(request, Bench(flags, True)).points
+    assert [point.arm.method for point in points] == ["an", "logistic"] * 2
+    table, images = points[::2]
     assert "backbone" in images.request.settings.keys() - table.request.settings.keys()
     with pytest.raises(UserError, match="is about images"):
         layout_of(workspace, "comparison", "t", settings=TINY_PROBE)
@@ -161,9 +163,11 @@ def test_probes_rate_follows_the_backbone_and_the_number_of_images(workspace, fe
         search = layout_of(workspace, "outputs", dataset, **flags).points[0].sweep.planner.search
         return search.settings(search.method, {})["lr"], search.as_preset()["lr"]
 
-    assert rate("digits", weights="random", subsample=0.1) == (1e-3, 1e-3)
-    assert rate("digits", weights="random", backbone="dinov2_small") == (3e-4, 3e-4)
-    assert (rate("t"), rate("t", lr=0.1)) == ((3e-3, 3e-3), (0.1, 3e-3))
+    assert rate("digits", weights="random", subsample=0.1) == (2e-4, 2e-4)
+    dino = {"weights": "random", "backbone": "dinov2_small"}
+    assert (rate("digits", **dino), rate("digits", **dino, head="patch")) == ((4e-4,) * 2, (2e-3,) * 2)
+    assert rate("digits", **dino, head_init="torch") == (3e-4, 3e-4)
+    assert (rate("t"), rate("t", lr=0.1)) == ((0.02, 0.02), (0.1, 0.02))
 
 
 def test_smalls_rate_follows_the_number_of_images(workspace, tmp_path):

@@ -150,7 +150,7 @@ def test_a_stopped_study_reports_what_it_has_and_then_goes_on(
     ray, workspace, tmp_path, monkeypatch
 ):
     file = tmp_path / "mine.yaml"
-    file.write_text("name: my <ablation>\nbase: {method: cs}\nfactors: {lr: [1e-2, 1e-3, 1e-4]}")
+    file.write_text("name: my <ablation>\nbase: {method: cs}\nfactors: {lr: [5e-3, 1e-3, 1e-4]}")
     request = {**REQUEST, "settings": {"subsample": 0.08, "epochs": 3, "precision": "fp32"}}
     request |= {"grid": {"lambda": GRID["lambda"]}, "workspace": workspace}
     take, at_once = Scheduler.take_job, []
