@@ -1,8 +1,8 @@
-# Which rate and batch suit `probe`? Read each point's `val_map` in the JSON, and no test score.
+# Which rate suits `probe`? Read each point's `val_map` in the JSON, and no test score.
 base:
   preset: probe
 factors:
   method: [full, an, em, cs]
   lr: [1e-4, 3e-4, 1e-3, 3e-3, 1e-2]
-  batch_size: [16, 64]
+tune: true
 seeds: 1

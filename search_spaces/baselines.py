@@ -13,7 +13,8 @@ _APL = {"beta": (0.02, 0.9, 0.2, 0.4)}
 _APL_WARMUP_EPOCHS = {"nus": 4, "cub": 3}
 
 # The grid is ours: the authors' code holds one set of values, for VOC.
-GR_STAGE = Stage({"w_end": (2.0, 5.0, 10.0), "b_end": (-2.0, -5.0, -8.0), "q3": (1.0, 1.5)})
+_GR = {"w_end": (2.0, 5.0, 10.0), "b_end": (-2.0, -5.0, -8.0), "q3": (1.0, 1.5)}
+_FAIR_START_GR = {"w_end": (0.5, 2.0, 8.0), "b_end": (1.0, -2.0, -5.0), "q3": (1.0, 1.5, 2.0)}
 
 _DELTA = (0.1, 0.2, 0.3, 0.4, 0.5)
 _BEST_DELTA = {
@@ -60,9 +61,13 @@ def logistic_space(scope: Scope) -> SearchSpace:
     return SearchSpace((Stage({"c": (1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0)}),))
 
 
+def gr_stage(scope: Scope) -> Stage:
+    return Stage(_GR if scope.released else _FAIR_START_GR)
+
+
 def gr_space(scope: Scope) -> SearchSpace:
     winner = {"w_end": 2.0, "b_end": -2.0, "q3": 1.0}
-    return SearchSpace((GR_STAGE,), winner if scope.dataset == "voc" else None)
+    return SearchSpace((gr_stage(scope),), winner if scope.dataset == "voc" else None)
 
 
 def plc_space(scope: Scope) -> SearchSpace:

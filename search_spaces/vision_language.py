@@ -1,9 +1,9 @@
 """The grids of VLPL and GPR. Their authors' thresholds are for CLIP, so ours are searched."""
 
-from search_spaces.baselines import GR_STAGE, alpha_grid
+from search_spaces.baselines import alpha_grid, gr_stage
 from search_spaces.stages import Scope, SearchSpace, Stage, published_on
 
-_THETA = (0.03, 0.1, 0.3, 0.5, 0.9)
+_THETA = (0.01, 0.03, 0.1, 0.3, 0.5, 0.9)
 _VLPL_WINNERS = {"alpha": (0.2, 0.1, 0.1, 0.01), "theta": (0.3, 0.3, 0.3, 0.3)}
 _GPR_WINNERS = {
     "w_end": (2.0, 10.0, 10.0, 10.0),
@@ -27,5 +27,5 @@ def vlpl_space(scope: Scope) -> SearchSpace:
 
 def gpr_space(scope: Scope) -> SearchSpace:
     # r = 0 is what the authors' code does, whatever its setting.
-    stages = Stage({"theta": _THETA, "r": (0.0, 0.3)}), GR_STAGE
+    stages = Stage({"theta": _THETA, "r": (0.0, 0.3)}), gr_stage(scope)
     return SearchSpace(stages, published_on(scope.dataset, _GPR_WINNERS))

@@ -5,7 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from search_spaces.ranges import range_of
-from search_spaces.settings import READ_BY_ADAM, SUPERVISION, TRAINING, Value, assignments, format_value
+from search_spaces.settings import (
+    READ_BY_ADAM,
+    SUPERVISION,
+    TRAINING,
+    Value,
+    assignments,
+    format_value,
+)
 from search_spaces.studies import YARDSTICK
 from tuner._cli.tables import table
 from tuner._driver.outlook import Cost, Outlook

@@ -31,7 +31,14 @@ def enter_curves(planner, *curves):
         (([99, 99, 99, None], [2, 1, 1, 1]), {}, (0.3, 1)),
         (([5, 9, 5, 5], [5, 5, 1, 5]), {"validation": "single"}, (0.3, 3)),
     ],
-    ids=["best epoch", "three epochs follow", "or one, as first released", "ties", "diverged", "single positives"],
+    ids=[
+        "best epoch",
+        "three epochs follow",
+        "or one, as first released",
+        "ties",
+        "diverged",
+        "single positives",
+    ],
 )
 def test_the_lambda_stage_gives_lambda_and_e_w(workspace, curves, settings, chosen):
     with sweep_of(workspace, grid=SHORT_GRID, settings=SIX_EPOCHS | settings) as sweep:

@@ -165,7 +165,10 @@ def test_probes_rate_follows_the_backbone_and_the_number_of_images(workspace, fe
 
     assert rate("digits", weights="random", subsample=0.1) == (2e-4, 2e-4)
     dino = {"weights": "random", "backbone": "dinov2_small"}
-    assert (rate("digits", **dino), rate("digits", **dino, head="patch")) == ((4e-4,) * 2, (2e-3,) * 2)
+    assert (rate("digits", **dino), rate("digits", **dino, head="patch")) == (
+        (4e-4,) * 2,
+        (2e-3,) * 2,
+    )
     assert rate("digits", **dino, head_init="torch") == (3e-4, 3e-4)
     assert (rate("t"), rate("t", lr=0.1)) == ((0.02, 0.02), (0.1, 0.02))
 
