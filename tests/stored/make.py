@@ -24,8 +24,9 @@ TRAINING = [
     f"sweep mosaics cs_cd {HEADS} --grid lambda=0.1,0.3 --grid a=1,2 --set eta=0.3 --set phi=0.4"
     " --set gamma=1e-4 --seeds 2",
     f"study study.yaml mosaics {HEADS}",
-    f"train mosaics em --preset tiny {SHORT}",
+    f"train mosaics em --preset tiny --set head=patch {SHORT}",
     f"train answers an {HEADS}",
+    f"auto mosaics {HEADS} --seeds 1",
 ]
 STUDY = "version: 1\nname: rates\nbase: {method: an}\nfactors: {lr: [1e-3, 1e-2]}\nseeds: 1\n"
 

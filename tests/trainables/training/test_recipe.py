@@ -64,7 +64,8 @@ def test_a_cycles_length_is_in_its_keys(workspace):
 
     assert len(keys("lpa_an") & keys("lpa_an", epochs=6) & keys("lpa_pl", epochs=5)) == 2
     assert not keys("lpa_an", **PAPER) & keys("lpa_an", **PAPER | {"epochs": 6})
-    assert keys("an") == keys("an", ema=0, weight_decay=0, schedule="constant")
+    off = {"ema": 0, "weight_decay": 0, "schedule": "constant"}
+    assert keys("an", head_init="torch") == keys("an", head_init="torch", **off)
 
 
 @pytest.mark.parametrize("backbone", ["tiny", "tiny_mldecoder", "tiny_vit"])
