@@ -161,7 +161,9 @@ class BackboneCatalogue:
         found: list[Path] = []
         try:
             found.append(hub_file(name, revision or None, _CONFIG, self._report))
-            for file in (_PREPROCESSOR, *_WEIGHT_FILES):
+            # timm keeps the normalisation in its configuration, and has no second file.
+            is_timms = "pretrained_cfg" in json.loads(found[0].read_bytes())
+            for file in _WEIGHT_FILES if is_timms else (_PREPROCESSOR, *_WEIGHT_FILES):
                 if found[-1].name not in _WEIGHT_FILES:
                     with suppress(RemoteEntryNotFoundError):
                         found.append(hub_file(name, commit_of(found[0]), file, self._report))

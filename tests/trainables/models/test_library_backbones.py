@@ -15,7 +15,7 @@ from trainables.fingerprints import FileDigests
 from trainables.models.catalogue import BackboneCatalogue
 from trainables.models.loading import initial_backbone
 from trainables.models.networks import Encoder
-from trainables.models.weights import OF_THE_MODEL
+from trainables.models.weights import OF_THE_MODEL, fetch_weights
 
 PIXELS = torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8)
 
@@ -96,6 +96,18 @@ def test_a_missing_file_is_named(catalogue, tmp_path, lost, message):
     (tmp_path / "model" / lost).unlink()
     with pytest.raises(UserError, match=message):
         our_features(catalogue, name)
+
+
+def test_a_name_on_the_hub_is_pinned_with_its_weights(catalogue, tmp_path):
+    named = catalogue.weights("resnet50", "a1_in1k")
+    try:
+        fetch_weights(named, FileDigests(tmp_path))
+    except UserError as error:
+        pytest.skip(str(error))
+    weights = catalogue.weights("timm:resnet50.a1_in1k", OF_THE_MODEL)
+    (pin,) = (tmp_path / "pins").iterdir()
+    assert json.loads(pin.read_text())["revision"] == weights.hub_revision
+    assert len(weights.hub_revision) == 40 and weights.fingerprint.startswith(named.fingerprint)
 
 
 def test_a_misspelt_timm_name_gets_a_hint(catalogue):
