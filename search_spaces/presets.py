@@ -68,7 +68,7 @@ _RELEASED = {
         ),
         Preset(
             "probe",
-            "linear heads on cached ResNet-50 features at 224",
+            "heads on cached ResNet-50 features at 224",
             {"backbone": "resnet50", "resolution": 224, "lr": 1e-3},
             frozen=True,
             by_backbone={"dinov2_small": {"lr": 3e-4}},

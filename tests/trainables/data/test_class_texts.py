@@ -13,6 +13,8 @@ FILES = {
     "a.csv": 'class,text\r\nmouse,"a mouse, for a computer"\r\nMouse,trackball\r\nno,café sign\r\n',
     "b.csv": "mouse;a mouse, for a computer\n\nmouse;trackball\nno;café sign\nhot_dog;",
     "c.txt": "mouse,a mouse, for a computer\nmouse,trackball\nno,café sign",
+    "wide.csv": "sep=;\nid;Description;Class;checked\n1;a mouse, for a computer;mouse;yes\n"
+    "2;trackball;mouse;no\n3;café sign;no;yes",
     "d.yaml": "mouse:\n- a mouse, for a computer\n- trackball\nno: café sign\n",
     "e.json": '{\n\t"mouse": ["a mouse, for a computer", "trackball"], "no": "caf\\u00e9 sign"}',
 }
