@@ -22,17 +22,16 @@ class ClassEmbeddings:
     vectors: np.ndarray
     """`[C, D]`, each of length 1."""
     scale: float
-    """The model's logit is `scale` × cosine + `bias`."""
-    bias: float
+    """The model's logit is `scale` × cosine, plus a constant that changes no ranking."""
 
     def save(self, path: Path) -> None:
         with replacing(path) as scratch:
-            np.savez(scratch, vectors=self.vectors, scale=self.scale, bias=self.bias)
+            np.savez(scratch, vectors=self.vectors, scale=self.scale)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path) as arrays:
-            return cls(arrays["vectors"], float(arrays["scale"]), float(arrays["bias"]))
+            return cls(arrays["vectors"], float(arrays["scale"]))
 
 
 def embed_classes(
@@ -59,5 +58,6 @@ def embed_classes(
         outputs = [model.get_text_features(input_ids=batch) for batch in tokens.split(_BATCH)]
         embedded = normalize(torch.cat([output.pooler_output for output in outputs]))
         means = [own.mean(dim=0) for own in embedded.split(list(map(len, prompts)))]
-        scale, bias = float(model.logit_scale.exp()), float(getattr(model, "logit_bias", 0))
-        return ClassEmbeddings(normalize(torch.stack(means)).numpy(), scale, bias)
+        return ClassEmbeddings(
+            normalize(torch.stack(means)).numpy(), float(model.logit_scale.exp())
+        )

@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from search_spaces import auto
@@ -62,11 +62,11 @@ def lay_out_candidates(request: AutoRequest, bench: Bench) -> Candidates:
     sweeps: dict[str, Sweep] = {}
     for candidate in listed:
         method = methods[candidate.method]
-        own = {parameter.name for parameter in method.parameters}
+        if COSINES in method.knows and not _has_teacher(flags, backbones, bench):
+            continue
+        own = _own_settings(flags, {parameter.name for parameter in method.parameters})
         for backbone in backbones:
-            if COSINES in method.knows and not _has_teacher(flags, backbones, bench):
-                continue
-            for sweep in _sweep_of(candidate, _own_settings(flags, own), backbone, bench):
+            if sweep := _sweep_of(candidate, own, backbone, bench):
                 sweeps.setdefault(sweep.id, sweep)
     fitting = [sweep for sweep in sweeps.values() if _fits_the_disk(sweep, warnings)]
     if not fitting:
@@ -138,16 +138,17 @@ def _has_teacher(flags: Request, backbones: Sequence[Mapping[str, Value]], bench
 
 def _sweep_of(
     candidate: auto.Candidate, flags: Request, backbone: Mapping[str, Value], bench: Bench
-) -> Iterator[Sweep]:
-    """Nothing, where the candidate cannot run. The user's settings prevail over its own."""
+) -> Sweep | None:
+    """None, where the candidate cannot run. The user's settings prevail over its own."""
     wanted = {**backbone, **candidate.settings}
     request = replace(flags, method=candidate.method, settings={**wanted, **flags.settings})
     grids = {key: grid for key, grid in candidate.grids.items() if key not in flags.settings}
     try:
-        yield bench.sweep(replace(request, grid=grids))
+        return bench.sweep(replace(request, grid=grids))
     except Unsuited:
         if candidate.method not in METHODS:  # The user asked for this one.
             raise
+        return None
 
 
 def _fits_the_disk(sweep: Sweep, warnings: list[str]) -> bool:

@@ -54,7 +54,7 @@ def test_names_that_the_labels_bear_out_start_their_classes():
     head = Classifier(None, 12, 12, trials=1, standardise=True)
     start = HeadStart(head, lambda rows: iter([(torch.arange(300), features)]), labels)
     start.from_zero()
-    start.add_class_names(ClassEmbeddings(vectors, 100, 0))
+    start.add_class_names(ClassEmbeddings(vectors, 100))
     assert head.weight[0].diagonal()[:10].min() > 0.2 and head.weight[0, 10:].abs().max() < 0.05
 
 
