@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from search_spaces.errors import UserError
 from trainables.data.dataset import NO_COUNT
-from tuner._annotate.access import access_for
+from tuner._annotate.access import Access
 from tuner._annotate.opening import build_project, locked_project, project_name
 from tuner._annotate.quality import Truth, read_truth
 from tuner._annotate.server import create_app, serve
@@ -39,10 +39,6 @@ class AnnotateRequest:
     mode: str | None
     truth: Path | None
     truth_options: ReadOptions
-    host: str
-    port: int | None
-    allowed_hosts: tuple[str, ...]
-    token: str | None
     workspace: Path | None
 
 
@@ -60,6 +56,8 @@ class ProjectStatus:
 
 def serve_project(
     request: AnnotateRequest,
+    access: Access,
+    port: int | None,
     on_start: Callable[[TaskQueue, str], None],
     describe: Callable[[ProjectStatus], str],
 ) -> NoReturn:
@@ -72,13 +70,12 @@ def serve_project(
     name = project_name(request.name, request.images)
     if request.mode is None:
         raise UserError(f"give a --mode: {', '.join(MODES)}. See `tuner annotate --help`.")
-    access = access_for(request.host, request.allowed_hosts, request.token)
     project = build_project(
         workspace, name, request.mode, request.images, request.classes, request.encoding
     )
     truth = _read_truth(request, project)
     with (
-        listen(str(access.address), _DEFAULT_PORT, request.port) as listener,
+        listen(str(access.address), _DEFAULT_PORT, port) as listener,
         locked_project(project),
     ):
         tasks = TaskQueue(project, request.mode, _warn_of_unreadable)

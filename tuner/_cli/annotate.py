@@ -20,6 +20,7 @@ from tuner._datasets.projects.classes import MODES
 from tuner._wording import printable
 
 if TYPE_CHECKING:
+    from tuner._annotate.access import Access
     from tuner._annotate.command import ProjectStatus
     from tuner._annotate.task_queue import TaskQueue
 
@@ -40,7 +41,12 @@ def add_annotate_flags(parser: ArgumentParser) -> None:
     add("--summary", action="store_true", help=text)
     text = "a file of full labels to score the answers against"
     add("--truth", type=Path, metavar="LABEL_FILE", help=text)
+    add_serving_flags(parser)
+    title = "how to read an ambiguous --truth file (--encoding also applies to --classes)"
+    add_reading_flags(parser, title, with_classes=False)
 
+
+def add_serving_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("where the page is served").add_argument
     text = "the port to listen on (default: 8765, or any free port if that is taken)"
     add("--port", type=int, help=text)
@@ -51,8 +57,13 @@ def add_annotate_flags(parser: ArgumentParser) -> None:
     text = "the page's access token (default: $TUNER_ANNOTATE_TOKEN, or a random one if needed)"
     add("--token", help=text)
 
-    title = "how to read an ambiguous --truth file (--encoding also applies to --classes)"
-    add_reading_flags(parser, title, with_classes=False)
+
+def access_of(arguments: Namespace) -> "Access":
+    """Check `--host`, `--allow-host` and `--token`."""
+    from tuner._annotate.access import access_for
+
+    token = arguments.token or os.environ.get("TUNER_ANNOTATE_TOKEN") or None
+    return access_for(arguments.host, arguments.allow_host, token)
 
 
 @printable_errors()
@@ -68,15 +79,11 @@ def run_annotate(arguments: Namespace) -> Output:
         truth=arguments.truth,
         # Here --classes lists the project's classes, not those of the label file.
         truth_options=replace(read_options_of(arguments), classes=None),
-        host=arguments.host,
-        port=arguments.port,
-        allowed_hosts=tuple(arguments.allow_host),
-        token=arguments.token or os.environ.get("TUNER_ANNOTATE_TOKEN") or None,
         workspace=arguments.workspace,
     )
     if not arguments.summary:
         on_start = _print_start_as_json if arguments.json else _print_start
-        serve_project(request, on_start, _describe_status)
+        serve_project(request, access_of(arguments), arguments.port, on_start, _describe_status)
 
     status, figures = summarise_project(request)
     content = {

@@ -95,7 +95,7 @@ def test_an_answer_is_synced_and_a_truncated_line_loses_nothing_else(
 
 def test_a_newer_journal_is_refused(open_queue):
     project = open_queue("lpa-1").project
-    project.journal.write_text('{"version": 2}\n')
+    project.journal.write_text('{"version": 3}\n')
     with pytest.raises(UserError, match="Upgrade tuner"):
         project.history()
 
