@@ -1,4 +1,4 @@
-"""Sets the environment variables by which Ray, MLflow and the model hub are configured."""
+"""Sets the environment variables that configure Ray, MLflow, ONNX Runtime and the model hub."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -12,6 +12,7 @@ def switch_off_telemetry() -> None:
         HF_HUB_DISABLE_TELEMETRY="1",
         MLFLOW_DISABLE_TELEMETRY="true",
         MLFLOW_MODEL_CATALOG_URI="",
+        ORT_DISABLE_TELEMETRY="1",
         RAY_USAGE_STATS_ENABLED="0",
         RAY_USAGE_STATS_REPORT_URL="",
     )

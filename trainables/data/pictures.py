@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,13 +37,21 @@ if Image.MAX_IMAGE_PIXELS is not None and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:
 warnings.filterwarnings("ignore", f".* limit of {MAX_PIXELS} ", Image.DecompressionBombWarning)
 
 
-def decode(picture: Picture, resolution: int) -> np.ndarray:
+def decode(picture: Picture | bytes | Image.Image, resolution: int) -> np.ndarray:
     """Return upright RGB pixels, resized without cropping: uint8 `[resolution, resolution, 3]`."""
     size = resolution, resolution
     with _opened(picture) as image:
         if image.width * image.height > _FULL_SIZE_PIXELS:
             image.draft(None, size)
         return np.asarray(_upright_rgb(image).resize(size, Image.Resampling.BILINEAR))
+
+
+def decode_or_none(picture: Picture | bytes | Image.Image, resolution: int) -> np.ndarray | None:
+    """Return what `decode` does, or None if the image is unreadable."""
+    try:
+        return decode(picture, resolution)
+    except _UNREADABLE:
+        return None
 
 
 def problem_with(path: Path) -> str | None:
@@ -94,15 +103,22 @@ def preview(path: Path, longest_side: int) -> bytes | None:
 
 
 @contextmanager
-def _opened(picture: Picture) -> Iterator[Image.Image]:
+def _opened(picture: Picture | bytes | Image.Image) -> Iterator[Image.Image]:
     """Yield the image, not yet decoded. Raise `DecompressionBombError` if it is too large."""
-    image = Image.open(picture) if isinstance(picture, Path) else Image.fromarray(picture)
-    with image:
+    with _as_image(picture) as image:
         pixels = image.width * image.height
         if pixels > MAX_PIXELS:
-            raise Image.DecompressionBombError(f"{picture} is {TOO_LARGE}.")
+            raise Image.DecompressionBombError(f"the image is {TOO_LARGE}.")
         with _LARGE_IMAGE_LOCK if pixels > _LARGE_PIXELS else nullcontext():
             yield image
+
+
+def _as_image(picture: Picture | bytes | Image.Image) -> Image.Image:
+    if isinstance(picture, Image.Image):
+        return picture.copy()  # The caller's image must stay open.
+    if isinstance(picture, np.ndarray):
+        return Image.fromarray(picture)
+    return Image.open(io.BytesIO(picture) if isinstance(picture, bytes) else picture)
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
@@ -144,13 +160,7 @@ def decode_chunks(
 
     At the first unreadable file, the rest are checked too, so that one error lists them all.
     """
-
-    def try_decode(picture: Picture) -> np.ndarray | None:
-        try:
-            return decode(picture, resolution)
-        except _UNREADABLE:
-            return None
-
+    try_decode = partial(decode_or_none, resolution=resolution)
     with ThreadPoolExecutor(threads) as pool:
         for first in range(start, len(pictures), CHUNK):
             decoded = list(pool.map(try_decode, pictures[first : first + CHUNK]))

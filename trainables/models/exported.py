@@ -1,7 +1,7 @@
 """Saves, loads and runs an exported model: one safetensors file with all that prediction needs."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from torch import Tensor, nn
 
 from search_spaces.errors import UserError
 from trainables.evaluation.thresholds import probabilities
@@ -25,9 +25,6 @@ FORMAT = "tuner-model"
 VERSION = 2
 _BATCH_SIZE = 16
 _MODEL_METADATA = "classes", "thresholds", "provenance"
-
-_Networks = tuple[dict[int, Encoder], list[Classifier]]
-"""The encoders, by the index of the member that stores each, and every member's head."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +73,11 @@ class ExportedModel:
         """The distinct input sizes that the members need, in ascending order."""
         return sorted({member.resolution for member in self.members})
 
+    @property
+    def table_width(self) -> int:
+        """The number of columns that a model of a feature table takes."""
+        return len(self.members[0].normalisation["mean"])
+
     def save(self, path: Path) -> None:
         """Write the model to a safetensors file, in the oldest format that can hold it.
 
@@ -121,53 +123,66 @@ class ExportedModel:
         resolution is 0, and its rows are `[B, D]`. An overflow raises a FloatingPointError.
         """
         if device not in self._networks:
-            self._networks[device] = self._build_networks(device)
+            self._networks[device] = ExportedNetwork(self, fast_precisions(device)).to(device)
         count = len(next(iter(inputs.values())))
         batches = []
         with torch.inference_mode():
             for start in range(0, count, _BATCH_SIZE):
-                batch = {side: rows[start : start + _BATCH_SIZE] for side, rows in inputs.items()}
-                batches.append(self._logits(batch, device))
+                parts = (inputs[side][start : start + _BATCH_SIZE] for side in self.resolutions)
+                batch = [torch.from_numpy(part).to(device) for part in parts]
+                batches.append(self._networks[device](*batch))
             logits = torch.cat(batches).cpu().numpy()
         if not np.isfinite(logits).all():
             raise FloatingPointError("the model's outputs are not finite")
         return probabilities(logits)
 
-    def _logits(self, batch: Mapping[int, np.ndarray], device: torch.device) -> Tensor:
-        encoders, heads = self._networks[device]
+    @cached_property
+    def _networks(self) -> dict[torch.device, "ExportedNetwork"]:
+        """The networks that have been built so far, by their device."""
+        return {}
+
+
+class ExportedNetwork(nn.Module):
+    """An exported model as a torch module. It takes one batch for each of the model's resolutions.
+
+    A backbone computes in the precision that it was trained in if that is one of `precisions`, and
+    otherwise in fp32.
+    """
+
+    def __init__(self, model: ExportedModel, precisions: Collection[str] = ()) -> None:
+        super().__init__()
+        self._members = model.members
+        self._resolutions = model.resolutions
+        self._reads_images = model.reads_images
+        read_by_patch_heads = {
+            _backbone_index(member, index)
+            for index, member in enumerate(model.members)
+            if member.head == "patch"
+        }
+        self.heads = nn.ModuleList(map(_build_head, model.members))
+        self.encoders = nn.ModuleDict()
+        for index, member in enumerate(model.members):
+            if model.reads_images and member.backbone_of is None:
+                head = "patch" if index in read_by_patch_heads else "linear"
+                self.encoders[str(index)] = _build_encoder(member, head, precisions)
+        self.eval()
+
+    def forward(self, *batches: Tensor) -> Tensor:
+        """Return the sum of the members' logits, `[B, C]`."""
         features = {}
         logits = []
-        for index, (member, head) in enumerate(zip(self.members, heads, strict=True)):
-            inputs = torch.from_numpy(batch[member.resolution]).to(device)
-            if index in encoders:
-                features[index] = encoders[index](inputs)
-            if self.reads_images:
+        for index, (member, head) in enumerate(zip(self._members, self.heads, strict=True)):
+            assert isinstance(head, Classifier)
+            inputs = batches[self._resolutions.index(member.resolution)]
+            if str(index) in self.encoders:
+                features[index] = self.encoders[str(index)](inputs)
+            if self._reads_images:
                 logits.append(head.read(features[_backbone_index(member, index)])[0])
             else:
                 mean = head.bias.new_tensor(member.normalisation["mean"])
                 std = head.bias.new_tensor(member.normalisation["std"])
                 logits.append(head((inputs.float() - mean) / std)[0])
         return torch.stack(logits).sum(dim=0)
-
-    @cached_property
-    def _networks(self) -> dict[torch.device, _Networks]:
-        """The networks that have been built so far, by their device."""
-        return {}
-
-    def _build_networks(self, device: torch.device) -> _Networks:
-        read_by_patch_heads = {
-            _backbone_index(member, index)
-            for index, member in enumerate(self.members)
-            if member.head == "patch"
-        }
-        encoders = {}
-        heads = []
-        for index, member in enumerate(self.members):
-            heads.append(_build_head(member).to(device))
-            if self.reads_images and member.backbone_of is None:
-                head = "patch" if index in read_by_patch_heads else "linear"
-                encoders[index] = _build_encoder(member, head, device)
-        return encoders, heads
 
 
 def _build_head(member: Member) -> Classifier:
@@ -180,18 +195,18 @@ def _build_head(member: Member) -> Classifier:
     return head
 
 
-def _build_encoder(member: Member, head: str, device: torch.device) -> Encoder:
+def _build_encoder(member: Member, head: str, precisions: Collection[str]) -> Encoder:
     if member.architecture:
         kind = Backbone.from_json(member.architecture)
     else:
         kind = BACKBONES[member.backbone]
-    precision = member.precision if member.precision in fast_precisions(device) else "fp32"
+    precision = member.precision if member.precision in precisions else "fp32"
     classes = len(member.tensors["head.weight"])
     encoder = Encoder(kind, build_backbone(kind), precision, head, classes)
     encoder.load_state_dict(
         {name: tensor for name, tensor in member.tensors.items() if not name.startswith("head.")}
     )
-    return encoder.to(device).eval()
+    return encoder
 
 
 def _backbone_index(member: Member, index: int) -> int:
