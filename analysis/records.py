@@ -11,6 +11,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from search_spaces.metrics import MAP
 from search_spaces.settings import Value
 
 Scores = Mapping[str, np.ndarray]
@@ -73,6 +74,8 @@ class StageRecord:
     grids: Mapping[str, Sequence[Value]] = field(default_factory=dict)
     planned: int = 0
     """How many trials the stage has when it is complete."""
+    metric: str = MAP
+    """The metric of its trials' scores and curves."""
 
     @property
     def name(self) -> str:
@@ -153,6 +156,8 @@ class SweepRecord:
     seeds: tuple[TrialRecord, ...]
     """The trials that train the winner, one for each seed."""
     planned_seeds: int
+    metric: str = MAP
+    """The validation metric that selected its epochs and its winner."""
 
     @property
     def scored_seeds(self) -> list[TrialRecord]:

@@ -1,7 +1,11 @@
 """Errors for a user's mistakes, which the command line prints without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
+from pathlib import PurePath
+
+_MIN_SIMILARITY = 0.72
 
 
 class UserError(Exception):
@@ -21,6 +25,24 @@ def unknown_choice(kind: str, given: str, choices: Iterable[str]) -> UserError:
 
 
 def nearest_hint(given: str, choices: Iterable[str]) -> str:
-    """Return " Did you mean 'x'?" to append to a message, or "" if no choice is similar."""
-    nearest = difflib.get_close_matches(given.lower(), list(choices), n=1, cutoff=0.5)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    """Return " Did you mean 'x'?" to append to a message, or "" if no choice is really close."""
+    typed = _letters(given)
+    similarities = {choice: _similarity(typed, _letters(choice)) for choice in choices}
+    nearest = max(similarities, key=similarities.__getitem__, default=None)
+    if nearest is None or similarities[nearest] < _MIN_SIMILARITY:
+        return ""
+    return f" Did you mean {nearest!r}?"
+
+
+def _letters(name: str) -> str:
+    """Leave out folders, endings and punctuation, which make unrelated names look alike."""
+    stem = re.sub(r"\.[a-z]{2,11}$", "", PurePath(name).name.casefold())
+    return "".join(filter(str.isalnum, stem))
+
+
+def _similarity(typed: str, choice: str) -> float:
+    similarity = difflib.SequenceMatcher(None, typed, choice).ratio()
+    if len(typed) >= 4 and choice.startswith(typed):  # It is an abbreviation.
+        return max(similarity, _MIN_SIMILARITY)
+    # Swapped letters are a likelier slip than a wrong one: `cs_dc` means `cs_cd`, not `cs_ic`.
+    return similarity + 0.01 if sorted(typed) == sorted(choice) else similarity

@@ -112,6 +112,9 @@ FIRST_RELEASE_HEAD_INIT = "torch"
 """The `head_init` that also selects the first release's learning rates, grids and segment keys."""
 SINGLE_POSITIVE = ("random", "lpa-1", "lpa-2", "lpa-3")
 """The values of `labels` that simulate one observed positive label for each image."""
+EACH_SEED = "each"
+"""The `label_seed` that gives each training seed its own draw of the labels."""
+LARGEST_SEED = 10**9
 
 TRAINING = (
     Setting(
@@ -210,6 +213,15 @@ SUPERVISION = (
         "bought", int, "label only this many train and val images, to simulate a budget", at_least=5
     ),
     Setting(
+        "label_seed",
+        int,
+        "which random draw of the observed labels is used (default: 0); each gives every seed "
+        "its own",
+        at_least=0,
+        at_most=LARGEST_SEED,
+        word=EACH_SEED,
+    ),
+    Setting(
         "validation",
         str,
         "val labels that choose the winner: all of them, or one positive per image",
@@ -256,7 +268,9 @@ SHARED = {
     setting.name: setting for setting in (*TRAINING, *SUPERVISION, *CARDINALITY, *CLASS_NAMES)
 }
 """The settings that every method accepts, by name."""
-ADDED_LATER = frozenset({"head", "head_init", *(setting.name for setting in CLASS_NAMES)})
+ADDED_LATER = frozenset(
+    {"head", "head_init", "label_seed", *(setting.name for setting in CLASS_NAMES)}
+)
 """The settings that the first release did not have."""
 
 WARMUP_EPOCHS = Setting(

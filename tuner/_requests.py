@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from search_spaces.errors import UserError
+from search_spaces.metrics import MAP
 from search_spaces.settings import HUB_PREFIX
 
 DEFAULT_MINUTES = 30.0
@@ -24,6 +25,8 @@ _STORED_UNCHANGED = (
     "trials",
     "prune",
     "gpus_per_trial",
+    "metric",
+    "seed",
 )
 
 
@@ -58,6 +61,9 @@ class Request:
     """The settings that a study varies in this sweep, as text."""
     ablation: bool = False
     """Whether its parameters are fixed, usually at another sweep's winner, and not searched."""
+    metric: str = MAP
+    seed: int = 0
+    """The seed of `train`. A sweep's seeds begin at 0."""
 
     @property
     def quick_preset(self) -> str:
@@ -106,6 +112,8 @@ class Request:
             ("--seeds", self.seeds if self.command == "sweep" and self.seeds != 3 else None),
             ("--search", None if self.search == "staged" else self.search),
             ("--trials", self.trials),
+            ("--metric", None if self.metric == MAP else self.metric),
+            ("--seed", self.seed or None),
             ("--gpus-per-trial", self.gpus_per_trial),
             ("--max-hours", self.max_hours),
             ("--trial-timeout", self.trial_timeout),

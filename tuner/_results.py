@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from search_spaces.metrics import MAP
 from search_spaces.settings import Value
 
 if TYPE_CHECKING:
@@ -48,9 +49,9 @@ class SeedScores:
     """The seed of each of those scores. The number of a seed that failed is left out."""
 
     @classmethod
-    def _of(cls, by_seed: Sequence[float | None]) -> SeedScores:
-        """`by_seed` has an entry for every seed from 0 on, which is None if the seed failed."""
-        numbers = tuple(seed for seed, score in enumerate(by_seed) if score is not None)
+    def _of(cls, by_seed: Sequence[float | None], first: int = 0) -> SeedScores:
+        """`by_seed` has an entry for every seed from `first` on, which is None if it failed."""
+        numbers = tuple(seed for seed, score in enumerate(by_seed, first) if score is not None)
         scores = tuple(score for score in by_seed if score is not None)
         spread = statistics.stdev(scores) if len(scores) > 1 else 0.0
         return cls(statistics.mean(scores), spread, scores, numbers)
@@ -65,6 +66,8 @@ class TrialResult:
     best_epoch: int | None
     failure: str | None
     pruned: bool
+    val_score: float | None = None
+    """Its value of the metric that selects, at the same epoch as `val_map`."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,7 @@ class StageResult:
     best: Mapping[str, Value]
     val_map: float
     trials: tuple[TrialResult, ...]
+    val_score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,12 @@ class SweepResult:
     plots: tuple[str, ...]
     warnings: tuple[str, ...]
     finished: Literal[True] = field(default=True, kw_only=True)
+    metric: str = field(default=MAP, kw_only=True)
+    """The metric that selected the winner and its epoch. `val_score` is its value."""
+    val_score: float | None = field(default=None, kw_only=True)
+    test_metrics: Mapping[str, SeedScores] = field(default_factory=dict, kw_only=True)
+    test_class_ap: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    """Each class's test AP, as the mean over the seeds."""
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each configuration searched."""
@@ -155,6 +165,8 @@ class SweepSoFar:
     val_map: float | None
     """None, like `best_epoch`, until a trial has a score."""
     best_epoch: int | None
+    val_score: float | None = None
+    """The leading trial's value of the metric that selects."""
 
 
 @dataclass(frozen=True)
@@ -217,12 +229,14 @@ class TrainResult:
     best_epoch: int
     epochs: EpochCounts
     warnings: tuple[str, ...]
+    test_metrics: Mapping[str, float] = field(default_factory=dict)
+    test_class_ap: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def _of(cls, run: SweepResult) -> TrainResult:
-        return cls(
-            run.best, run.val_map, run.test_map.mean, run.best_epoch, run.epochs, run.warnings
-        )
+        metrics = {name: scores.mean for name, scores in run.test_metrics.items()}
+        scores = run.val_map, run.test_map.mean, run.best_epoch
+        return cls(run.best, *scores, run.epochs, run.warnings, metrics, run.test_class_ap)
 
 
 @dataclass(frozen=True)
@@ -238,6 +252,7 @@ class ArmResult:
     val_map: float | None
     test_map: SeedScores | None
     failure: str | None
+    test_metrics: Mapping[str, SeedScores] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -258,10 +273,11 @@ class StudyResult:
 
         return pd.DataFrame(
             {"dataset": arm.dataset, "method": arm.method, "preset": arm.preset}
-            | {**arm.factors, "seed": seed, "test_map": score}
+            | {**arm.factors, "seed": seed, "test_map": arm.test_map.seeds[index]}
+            | {f"test_{name}": each.seeds[index] for name, each in arm.test_metrics.items()}
             for arm in self.sweeps
             if arm.test_map
-            for seed, score in zip(arm.test_map.seed_numbers, arm.test_map.seeds, strict=True)
+            for index, seed in enumerate(arm.test_map.seed_numbers)
         )
 
 

@@ -82,7 +82,7 @@ def test_an_installed_module_is_found_by_name_and_by_entry_point(tmp_path, works
         ("FOCAL = method", "method", "declares no method"),
         ('    "focal",', '    "cs",', "already uses the name 'cs'"),
         ('Setting("focus"', 'Setting("lr"', "already uses the name 'lr'"),
-        ('{"focus"', '{"focal"', "Did you mean 'focus'"),
+        ('{"focus"', '{"focsu"', "Did you mean 'focus'"),
         (', {"focus": [0, 1, 2]}', "", "focus needs a grid"),
         ("[0, 1, 2]", "[-1]", "focus must be a number, at least 0"),
         ("def compute", "def computed", "defines compute"),

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-_POSITIVES_FOR_OWN_THRESHOLD = 10
+POSITIVES_FOR_OWN_THRESHOLD = 10
 """A class with fewer positives uses the threshold that is best over all classes together."""
 _Criterion = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 """Rates candidate thresholds, from the numbers of true, predicted and actual positives."""
@@ -54,7 +54,7 @@ def _by_class(scores: np.ndarray, positive: np.ndarray, criterion: _Criterion) -
     thresholds = np.full(
         scores.shape[1], _best_threshold(scores.ravel(), positive.ravel(), criterion)
     )
-    for column in np.flatnonzero(positive.sum(axis=0) >= _POSITIVES_FOR_OWN_THRESHOLD):
+    for column in np.flatnonzero(positive.sum(axis=0) >= POSITIVES_FOR_OWN_THRESHOLD):
         thresholds[column] = _best_threshold(scores[:, column], positive[:, column], criterion)
     return thresholds
 

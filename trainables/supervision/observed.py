@@ -9,7 +9,7 @@ import numpy as np
 
 from search_spaces.annotation import EQUAL_COST, IPA_PRECISION, IPA_RECALL, LPA_NOISE
 from search_spaces.errors import UserError
-from search_spaces.settings import SINGLE_POSITIVE, Value
+from search_spaces.settings import EACH_SEED, SINGLE_POSITIVE, Value
 from trainables.data.dataset import NO_COUNT, Dataset, Split
 from trainables.data.splits import observe_positives, split_dataset, train_and_val_rows
 from trainables.io.checksums import seal
@@ -17,6 +17,7 @@ from trainables.io.files import replacing
 from trainables.supervision import simulated
 
 POSITIVE, UNKNOWN, NEGATIVE = 1, 0, -1
+_LABEL_SEED = 1200
 _VAL_SHARE = 0.2
 """The share of the images bought with a labelling budget that goes to validation."""
 
@@ -39,6 +40,9 @@ class Labelling:
     counted: int | None = None
     """How many of the bought train images also have a known number of labels."""
     seed: int = 0
+    """The training seed, if it decides which images are bought."""
+    label_seed: int = 0
+    """The draw of the observed labels. Draw 0 is that of the benchmarks' reference code."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Value], seed: int) -> Self:
@@ -50,7 +54,17 @@ class Labelling:
             given["seed"] = seed
             if "count_sample" in settings:
                 given["counted"] = settings["count_sample"]
+        if given.get("label_seed") == EACH_SEED:
+            given["label_seed"] = seed
+        if not draws_labels(settings):  # Otherwise equal trials would get different keys.
+            given.pop("label_seed", None)
         return cls(**given)  # type: ignore[arg-type]
+
+
+def draws_labels(settings: Mapping[str, Value]) -> bool:
+    """Say whether a trial trains or is validated on labels that `label_seed` changes."""
+    is_simulated = settings["labels"] not in ("full", "given") or bool(settings.get("noise"))
+    return is_simulated or settings.get("validation") == "single"
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +118,7 @@ def supervise(dataset: Dataset, how: Labelling) -> tuple[dict[str, Split], Super
             raise UserError(f"the {name} split has no labelled image. {way_out}.")
     train, val = train_and_val_rows(dataset, how.subsample)
     # Drawn before splitting, so that an image has the same labels whichever others are kept.
-    single = observe_positives(dataset.official_train.labels)
+    single = observe_positives(dataset.official_train.labels, seed=_LABEL_SEED + how.label_seed)
     seen = _observed_labels(dataset, how, single)
     supervision = Supervision(
         train=seen[train],
@@ -116,7 +130,7 @@ def supervise(dataset: Dataset, how: Labelling) -> tuple[dict[str, Split], Super
         **{f"{name}_ids": np.array(split.ids) for name, split in splits.items()},
     )
     if how.labels == "ipa":
-        labelled = simulated.fully_labelled_rows(len(train), how.fraction)
+        labelled = simulated.fully_labelled_rows(len(train), how.fraction, how.label_seed)
         supervision.train[np.setdiff1d(np.arange(len(train)), labelled)] = UNKNOWN
     if how.bought:
         supervision = _within_budget(supervision, seen[val] == POSITIVE, how)
@@ -131,7 +145,7 @@ def _observed_labels(dataset: Dataset, how: Labelling, single: np.ndarray) -> np
     `single` holds one random positive for each image.
     """
     official = dataset.official_train
-    generator = np.random.RandomState([1200, how.seed])
+    generator = np.random.RandomState([_LABEL_SEED + how.label_seed, how.seed])
     positive = official.labels
     if how.labels in SINGLE_POSITIVE:
         if how.labels != "random":
@@ -139,7 +153,7 @@ def _observed_labels(dataset: Dataset, how: Labelling, single: np.ndarray) -> np
         elif how.positives == 1:
             positive = single
         else:
-            positive = observe_positives(positive, how.positives)
+            positive = observe_positives(positive, how.positives, _LABEL_SEED + how.label_seed)
         if how.noise:
             rate = LPA_NOISE[how.labels] if how.noise == "paper" else float(how.noise)
             positive = simulated.with_wrong_positives(positive, official.labels, rate, generator)

@@ -58,13 +58,13 @@ def _one_of_each_row(candidates: np.ndarray, generator: np.random.RandomState) -
     )
 
 
-def fully_labelled_rows(count: int, fraction: float) -> np.ndarray:
-    """Return the rows that `ipa` labels, drawn as in CAP (Xie et al. 2024).
+def fully_labelled_rows(count: int, fraction: float, draw: int = 0) -> np.ndarray:
+    """Return the rows that `ipa` labels. Draw 0 is that of CAP (Xie et al. 2024).
 
     The rows for a larger fraction include those for a smaller one.
     """
     labelled = math.floor(Fraction(str(fraction)) * count)  # In floats, 0.29 × 100 is below 29.
-    return np.random.RandomState(1).permutation(count)[:labelled]
+    return np.random.RandomState(1 + draw).permutation(count)[:labelled]
 
 
 def with_wrong_positives(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from search_spaces.metrics import MAP
 from search_spaces.settings import Value
 from trainables.io.fingerprints import fingerprint
 from trainables.io.storage import Storage
@@ -42,6 +43,8 @@ class TrainJob:
     setup: Setup
     members: tuple[JobTrial, ...]
     first_epoch: int
+    metric: str = MAP
+    """The metric whose best epoch keeps its checkpoint."""
 
     @property
     def keys(self) -> tuple[str, ...]:

@@ -10,12 +10,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.evaluation.metrics import mean_average_precision
+from search_spaces.metrics import BESIDES_MAP, MAP
+from trainables.evaluation.metrics import validation_metrics
 from trainables.io.files import is_disk_full
 from trainables.methods.interface import Batch, Predictions
 from trainables.models.devices import choose_device
@@ -196,7 +198,7 @@ def _train(
         # Another method may start from any epoch of a forkable loss, so all its checkpoints stay.
         unneeded: set[str] = set()
         if not job.setup.loss.forkable:
-            best = {key for curve in curves.values() for key in best_keys(curve)}
+            best = {key for curve in curves.values() for key in best_keys(curve, job.metric)}
             unneeded = kept - saved - best
         kept -= unneeded
         discarded = [key for key in unneeded if folder.discard_unless_scored(key)]
@@ -211,10 +213,14 @@ def _train(
             return
 
 
-def _validate(pack: Pack, logits: np.ndarray) -> dict[str, float]:
+def _validate(pack: Pack, logits: np.ndarray) -> dict[str, Any]:
+    labels = pack.supervision
+    full, single = validation_metrics(logits, labels.val, labels.val_single)
     return {
-        "val_map": mean_average_precision(logits, pack.supervision.val),
-        "val_map_single": mean_average_precision(logits, pack.supervision.val_single),
+        "val_map": full[MAP],
+        "val_map_single": single[MAP],
+        # Rounding keeps the ledger small.
+        "other_scores": [[round(full[name], 6), round(single[name], 6)] for name in BESIDES_MAP],
     }
 
 

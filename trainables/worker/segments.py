@@ -13,9 +13,9 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
-from operator import attrgetter
 from typing import Any, NamedTuple
 
+from search_spaces.metrics import BESIDES_MAP, MAP
 from trainables.io.checksums import (
     DamagedFileError,
     is_intact_archive,
@@ -45,6 +45,18 @@ class Segment:
     """The trial's `Inputs.family`, by which `tuner gc` finds the checkpoints of a dataset."""
     torch: str | None = None
     """The version of torch that trained it. Earlier releases did not store this."""
+    other_scores: Sequence[Sequence[float]] = ()
+    """Each metric of `BESIDES_MAP`, on full and on single-positive validation labels.
+
+    Earlier releases did not store them.
+    """
+
+    def score(self, metric: str, single: bool) -> float | None:
+        """Return a validation score, or None if it was not stored."""
+        if metric == MAP:
+            return self.val_map_single if single else self.val_map
+        index = BESIDES_MAP.index(metric)
+        return self.other_scores[index][single] if index < len(self.other_scores) else None
 
     @property
     def diverged(self) -> bool:
@@ -52,9 +64,12 @@ class Segment:
         return self.val_map is None
 
 
-def best_keys(curve: Sequence[Segment]) -> set[str]:
-    """Return the keys of the best epoch by each validation metric. A sweep may select either."""
-    return {max(curve, key=attrgetter(metric)).key for metric in ("val_map", "val_map_single")}
+def best_keys(curve: Sequence[Segment], metric: str) -> set[str]:
+    """Return the keys of the best epoch on each kind of validation labels, as a sweep may use."""
+    return {
+        max(curve, key=lambda segment: segment.score(metric, single) or 0).key
+        for single in (False, True)
+    }
 
 
 @dataclass(frozen=True)
@@ -119,23 +134,26 @@ class SegmentFolder:
         """Say whether the segment has both its scores and its checkpoint, as an export needs."""
         return self.has_scores(key, "val") and self.has_checkpoint(key)
 
+    def stored_scores(self, key: str, prefixes: tuple[str, ...]) -> dict[str, Any]:
+        """Return the arrays of a winner's file whose names begin with one of the prefixes."""
+        import numpy as np  # Imported here so that `tuner status` starts quickly.
+
+        with self.storage.reading(key + SCORES) as path:
+            if not is_intact_archive(path):
+                raise StorageError(
+                    f"{self.storage}/{key}{SCORES} is damaged. Run the command again."
+                )
+            with np.load(path) as stored:
+                return {name: stored[name] for name in stored.files if name.startswith(prefixes)}
+
     def weighted_scores(self, keys: Sequence[tuple[float, str]], split: str) -> dict[str, Any]:
         """Return `classes` and one split's stored arrays, for an ensemble of winners.
 
         `keys` holds (weight, key) pairs. The returned logits are the winners' weighted sum.
         """
-        import numpy as np  # Imported here so that `tuner status` starts quickly.
-
         logits = []
         for weight, key in keys:
-            with self.storage.reading(key + SCORES) as path:
-                if not is_intact_archive(path):
-                    raise StorageError(
-                        f"{self.storage}/{key}{SCORES} is damaged. Run the command again."
-                    )
-                with np.load(path) as stored:
-                    names = [name for name in stored.files if name.startswith((split, "classes"))]
-                    arrays = {name: stored[name] for name in names}
+            arrays = self.stored_scores(key, (split, "classes"))
             logits.append(weight * arrays[f"{split}_logits"])
         return {**arrays, f"{split}_logits": sum(logits)}
 
@@ -161,7 +179,9 @@ class SegmentFolder:
             "segments": list(map(asdict, segments)),
             "tests": list(map(asdict, tests)),
         }
-        # The version is stored beside the results, where earlier releases ignore it.
+        # These two are stored beside the results, where earlier releases ignore them.
+        if scores := {entry["key"]: entry.pop("other_scores") for entry in content["segments"]}:
+            content["other_scores"] = scores
         for entry in (*content["segments"], *content["tests"]):
             content["torch"] = entry.pop("torch") or _torch_version()
         if datasets:
@@ -181,8 +201,14 @@ class SegmentFolder:
         # The name is a hash of the content, so even a manifest without a checksum can be checked.
         if name != _manifest_name(content):
             raise DamagedFileError(f"{name} does not match its name")
+        scores = content.get("other_scores", {})
         return Manifest(
-            [Segment(**entry, torch=content.get("torch")) for entry in content["segments"]],
+            [
+                Segment(
+                    **each, torch=content.get("torch"), other_scores=scores.get(each["key"], ())
+                )
+                for each in content["segments"]
+            ],
             [HeldOutScore(**entry, torch=content.get("torch")) for entry in content["tests"]],
             [KnownDataset(**entry) for entry in content.get("datasets", ())],
         )

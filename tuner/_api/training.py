@@ -48,6 +48,7 @@ def sweep(
     search: str = "staged",
     trials: int | None = None,
     prune: bool = False,
+    metric: str = "map",
     gpus_per_trial: float | str | None = None,
     max_hours: float | None = None,
     trial_timeout: float | None = None,
@@ -71,7 +72,7 @@ def sweep(
         data=optional(path, "data", data),
         **_setting_fields(preset, settings, plugins),
         seeds=whole_number("seeds", seeds),
-        **_search_fields(grid, search, trials, prune),
+        **_search_fields(grid, search, trials, prune, metric),
         **_cluster_fields(gpus_per_trial, address),
         **_limit_fields(max_hours, trial_timeout),
         **_store_fields(storage, tracking_uri, workspace),
@@ -127,6 +128,7 @@ def train(
     data: str | Path | None = None,
     preset: str | None = None,
     settings: Mapping[str, object] | None = None,
+    seed: int = 0,
     storage: str | Path | None = None,
     plugins: Iterable[str | Path] = (),
     tracking_uri: str | None = None,
@@ -141,6 +143,7 @@ def train(
         data=optional(path, "data", data),
         **_setting_fields(preset, settings, plugins),
         seeds=1,
+        seed=whole_number("seed", seed),
         **_store_fields(storage, tracking_uri, workspace),
     )
     return TrainResult._of(cast(SweepResult, run(request, quiet)))
@@ -161,6 +164,7 @@ def study(
     search: str = "staged",
     trials: int | None = None,
     prune: bool = False,
+    metric: str = "map",
     gpus_per_trial: float | str | None = None,
     max_hours: float | None = None,
     trial_timeout: float | None = None,
@@ -178,7 +182,7 @@ def study(
         "",
         "",
         **_setting_fields(preset, settings, plugins),
-        **_search_fields(grid, search, trials, prune),
+        **_search_fields(grid, search, trials, prune, metric),
         **_cluster_fields(gpus_per_trial, address),
         **_limit_fields(max_hours, trial_timeout),
         **_store_fields(storage, tracking_uri, workspace),
@@ -263,12 +267,15 @@ def _setting_fields(preset: object, settings: object, plugins: object) -> dict[s
     }
 
 
-def _search_fields(grid: object, search: object, trials: object, prune: object) -> dict[str, Any]:
+def _search_fields(
+    grid: object, search: object, trials: object, prune: object, metric: object
+) -> dict[str, Any]:
     return {
         "grid": grids("grid", grid),
         "search": text("search", search),
         "trials": optional(whole_number, "trials", trials),
         "prune": switch("prune", prune),
+        "metric": text("metric", metric),
     }
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from trainables.evaluation.metrics import mean_average_precision
+from trainables.evaluation.metrics import mean_average_precision, score_test_split
 from trainables.models.backbones import NO_BACKBONE
 from trainables.worker.segments import SegmentFolder
 from tuner._planning.plan import SweepPlan
@@ -15,11 +15,11 @@ from tuner._results import (
     AutoResult,
     EpochCounts,
     LeaderboardRow,
-    SeedScores,
     SweepResult,
     TrialCounts,
 )
 from tuner._sweeps.builder import Sweep
+from tuner._sweeps.result import held_out_fields
 from tuner._workspace.winners import SeedWinner, Winner
 
 AVERAGE = "average"
@@ -66,7 +66,17 @@ def choose_winner(
         val = _logits(folder, chosen, "val")
         test = _logits(folder, chosen, "test")
         val_maps = [mean_average_precision(each, val_labels) for each in val]
-        test_maps = [mean_average_precision(each, supervision.test) for each in test]
+        labels = {
+            "classes": supervision.classes,
+            "val_labels": supervision.val,
+            "test_labels": supervision.test,
+        }
+        scores = [
+            score_test_split({**labels, "val_logits": val[seed], "test_logits": test[seed]})
+            for seed in range(len(val))
+        ]
+        result = replace(result, **held_out_fields(scores, first_seed=0))
+        test_maps = result.test_map.seeds
         seeds = [
             SeedWinner(seed, "", 0, val_maps[seed], test_maps[seed]) for seed in range(len(val))
         ]
@@ -80,13 +90,12 @@ def choose_winner(
         seeds=seeds,
         members=members,
     )
-    test_map = SeedScores._of([seed.test_map for seed in seeds])
-    result = replace(
-        result, val_map=winner.val_map, test_map=test_map, trials=trials, epochs=epochs
-    )
+    val_map = winner.val_map
+    result = replace(result, val_map=val_map, val_score=val_map, trials=trials, epochs=epochs)
     leaderboard = tuple(sorted(rows, key=lambda row: -row.val_map))
-    labels = str(winner.settings["labels"])
-    return AutoResult(**vars(result), labels=labels, leaderboard=leaderboard), winner
+    return AutoResult(
+        **vars(result), labels=str(winner.settings["labels"]), leaderboard=leaderboard
+    ), winner
 
 
 def _logits(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from search_spaces.errors import UserError, unknown_choice
+from search_spaces.metrics import MAP
 from tuner._requests import Request, placement_fields
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ def add_search_flags(parser: ArgumentParser) -> None:
     add("--search", default="staged", help=text)
     text = "how many trials optuna runs (default: as many as the staged search)"
     add("--trials", type=int, metavar="N", help=text)
+    text = "the validation metric that selects: map (the default), auc, cf1, of1 or another in "
+    add("--metric", default=MAP, metavar="NAME", help=f"{text}`tuner list`")
     add("--prune", action="store_true", help="stop trials early when they fall behind the others")
     add_placement_flags(parser)
     text = "print the stages, epochs and disk space needed, and train nothing"
@@ -131,6 +134,7 @@ def search_of(arguments: Namespace) -> dict[str, Any]:
         "search": arguments.search,
         "trials": arguments.trials,
         "prune": arguments.prune,
+        "metric": arguments.metric,
         **placement_of(arguments),
     }
 

@@ -18,7 +18,7 @@ from tuner._results import SweepResult, TrainResult
 
 
 def add_sweep_flags(parser: ArgumentParser) -> None:
-    add_train_flags(parser)
+    _add_method_flags(parser)
     flags.add_search_flags(parser)
 
 
@@ -38,6 +38,12 @@ def run_sweep(arguments: Namespace) -> Output:
 
 
 def add_train_flags(parser: ArgumentParser) -> None:
+    _add_method_flags(parser)
+    text = "the seed of the initial weights and the batch order (default: 0)"
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help=text)
+
+
+def _add_method_flags(parser: ArgumentParser) -> None:
     flags.add_dataset_flags(parser)
     parser.add_argument("method", metavar="METHOD", help="one of the methods in `tuner list`")
     flags.add_settings_flags(parser)
@@ -52,6 +58,7 @@ def run_train(arguments: Namespace) -> Output:
         arguments.method,
         data=arguments.data,
         seeds=1,
+        seed=arguments.seed,
         storage=arguments.storage,
     )
     result = TrainResult._of(cast(SweepResult, run(request)))

@@ -3,10 +3,11 @@
 Most start with a blank line, which sets the result apart from the progress display above it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from search_spaces.metrics import AUC, LABELS, MAP, TUNED, parse_metric
 from search_spaces.settings import EPOCH_TRAINING_SETTINGS, SUPERVISION, TRAINING, assignments
 from search_spaces.strategies import MEANINGS
 from search_spaces.studies import LOGISTIC_BASELINE
@@ -53,15 +54,20 @@ def describe_result(result: AnyResult, request: AnyRequest) -> str:
 
 
 def describe_sweep(result: SweepResult, request: Request) -> str:
-    rows: list[tuple[object, ...]] = [("Stage", "Trials", "Winner", "Val mAP", "Worst")]
+    label = LABELS[result.metric]
+    rows: list[tuple[object, ...]] = [("Stage", "Trials", "Winner", f"Val {label}", "Worst")]
     for stage in result.stages:
-        worst = min(trial.val_map for trial in stage.trials if trial.val_map is not None)
-        scores = f"{stage.val_map:.2f}", f"{worst:.2f}"
+        # A job that an earlier release finished has no `val_score`.
+        by_trial = [
+            each.val_map if result.metric == MAP else each.val_score for each in stage.trials
+        ]
+        best = stage.val_map if result.metric == MAP else stage.val_score
+        scores = f"{best:.2f}", f"{min(each for each in by_trial if each is not None):.2f}"
         rows.append((stage.name, len(stage.trials), assignments(stage.best), *scores))
 
     facts = [
         ("Chosen", assignments(result.best)),
-        ("Test mAP", _describe_test_map(result.test_map)),
+        *_test_rows(result),
         *_work_rows(result.trials, result.epochs),
     ]
     if pruned := sum(trial.pruned for stage in result.stages for trial in stage.trials):
@@ -89,6 +95,7 @@ def describe_train(result: TrainResult) -> str:
         ("Best epoch", result.best_epoch),
         ("Val mAP", f"{result.val_map:.2f}"),
         ("Test mAP", f"{result.test_map:.2f}"),
+        *_other_metrics_row(result.test_metrics),
         ("Epochs", _describe_epochs(result.epochs)),
     ]
     return paragraphs(table(facts), warning_lines(result.warnings))
@@ -108,7 +115,7 @@ def describe_auto(result: AutoResult, flags: Request) -> str:
         winner = f"the weighted average of {len(members)} models"
     facts = [
         ("Winner", winner),
-        ("Test mAP", _describe_test_map(result.test_map)),
+        *_test_rows(result),
         *_work_rows(result.trials, result.epochs),
     ]
     labels = _LABEL_DESCRIPTIONS.get(result.labels, f"one positive an image ({result.labels})")
@@ -123,9 +130,10 @@ def describe_auto(result: AutoResult, flags: Request) -> str:
 
 
 def describe_study(result: StudyResult, request: StudyRequest) -> str:
-    rows = [("Dataset", "Method", "Varied", "Test mAP")]
+    metric = parse_metric(request.flags.metric)
+    rows = [("Dataset", "Method", "Varied", f"Test {LABELS[metric]}")]
     for sweep in result.sweeps:
-        test = sweep.test_map
+        test = sweep.test_metrics.get(metric, sweep.test_map)
         if test is None:
             score = "failed"
         elif len(test.seeds) > 1:
@@ -183,7 +191,22 @@ def describe_unfinished(result: UnfinishedResult) -> str:
     )
 
 
-def _describe_test_map(test: SeedScores) -> str:
+def _test_rows(result: SweepResult) -> list[tuple[str, str]]:
+    rows = [("Test mAP", _describe_seeds(result.test_map))]
+    if result.metric != MAP:
+        selected = result.test_metrics[result.metric]
+        rows.insert(0, (f"Test {LABELS[result.metric]}", _describe_seeds(selected)))
+    means = {name: each.mean for name, each in result.test_metrics.items() if name != result.metric}
+    return rows + _other_metrics_row(means)
+
+
+def _other_metrics_row(scores: Mapping[str, float]) -> list[tuple[str, str]]:
+    shown = [name for name in (AUC, f"cf1{TUNED}", f"of1{TUNED}") if name in scores]
+    text = ", ".join(f"{LABELS[name]} {scores[name]:.2f}" for name in shown)
+    return [("Also", f"{text}; --json has all")] if shown else []
+
+
+def _describe_seeds(test: SeedScores) -> str:
     if test.seed_numbers == (0,):
         return f"{test.mean:.2f} (one seed)"
     if len(test.seeds) == 1:

@@ -49,7 +49,7 @@ def trial_with_most_epochs(own: Trial, resolver: SpecResolver, ledger: Ledger) -
             found.recipe_data[key] = _recipe_data(data, earlier)
         recipe = replace(own.spec.recipe, data=found.recipe_data[key], source=_source(own, earlier))
         spec = replace(own.spec, recipe=recipe, new_test_set=data.dataset_fingerprint)
-        trials.append(make_trial(own.method, own.settings, spec))
+        trials.append(make_trial(own.method, own.settings, spec, own.metric))
     if len(trials) == 1:
         return own
     return max(trials, key=lambda trial: len(outcome_of(trial, ledger.segment, {}).curve))

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Set
+from dataclasses import replace
 
 from trainables.training.recipe import Inputs
 from trainables.worker.jobs import Job, JobTrial, ScoreJob, TrainJob
@@ -80,7 +81,7 @@ def next_jobs(
             jobs.append(job)
     for pack in packs.values():
         members = tuple(job.members[0] for job in pack)
-        jobs.append(TrainJob(pack[0].setup, members, pack[0].first_epoch))
+        jobs.append(replace(pack[0], members=members))
     return jobs
 
 
@@ -104,4 +105,4 @@ def _next_job(outcome: Outcome, epochs: range, trials_using: Counter[str], input
     keys = tuple(key for key in in_phase if trials_using[key] == trials_using[in_phase[0]])
     parent = trial.keys[done - 1] if done else None
     member = JobTrial(phase.parameters, parent, keys, replayed=len(outcome.curve) - done)
-    return TrainJob(trial.setup(phase, inputs), (member,), epochs.start)
+    return TrainJob(trial.setup(phase, inputs), (member,), epochs.start, trial.metric)

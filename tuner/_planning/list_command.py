@@ -1,8 +1,9 @@
-"""`tuner list`: the datasets, methods, presets, studies and settings that a command can name."""
+"""`tuner list`: the datasets, methods, presets, studies, metrics and settings that exist."""
 
 from collections.abc import Iterable
 from typing import Any
 
+from search_spaces.metrics import LABELS
 from search_spaces.presets import PRESETS
 from search_spaces.settings import CARDINALITY, CLASS_NAMES, SUPERVISION, TRAINING, Setting
 from search_spaces.studies import SUMMARIES
@@ -33,6 +34,7 @@ def list_choices(workspace: Workspace, plugins: Iterable[str]) -> dict[str, Any]
             for name, preset in PRESETS.items()
         },
         "studies": {name: {"summary": summary} for name, summary in SUMMARIES.items()},
+        "metrics": {name: {"summary": label} for name, label in LABELS.items()},
         "settings": {
             **_setting_entries("training", TRAINING),
             **_setting_entries("supervision", SUPERVISION),

@@ -151,7 +151,7 @@ class Planner:
         trial = outcome.trial
         if not trial.spec.new_test_set:
             return outcome
-        own = self._own_trial(trial.method, trial.settings, seed=0)
+        own = self._own_trial(trial.method, trial.settings, self.search.first_seed)
         return outcome_of(own, self.ledger.segment, self.errors)
 
     def _plan_stage(self, stage: Stage, chosen: dict[str, Value], guessing: bool) -> StagePlan:
@@ -180,7 +180,7 @@ class Planner:
         return StagePlan("optuna", tuple(candidates), tuple(outcomes), round_size=ROUND_SIZE)
 
     def _plan_seeds(self, chosen: Mapping[str, Value]) -> StagePlan:
-        seeds = range(self.search.seeds)
+        seeds = self.search.seed_numbers
         outcomes, scores = [], []
         for seed in seeds:
             outcome = self._outcome(self.search.method, chosen, seed)
@@ -210,8 +210,9 @@ class Planner:
     def _outcomes(
         self, method: Method, configurations: Sequence[Mapping[str, Value]], guessing: bool
     ) -> tuple[Outcome, ...]:
-        """Return the outcomes of trials that compete with each other, all on seed 0."""
-        outcomes = tuple(self._outcome(method, values, seed=0) for values in configurations)
+        """Return the outcomes of trials that compete with each other, all on the first seed."""
+        seed = self.search.first_seed
+        outcomes = tuple(self._outcome(method, values, seed) for values in configurations)
         return prune(outcomes, guessing) if self.search.prune else outcomes
 
     def _outcome(self, method: Method, chosen: Mapping[str, Value], seed: int) -> Outcome:
@@ -223,4 +224,5 @@ class Planner:
 
     def _own_trial(self, method: Method, settings: Mapping[str, Value], seed: int) -> Trial:
         """Return the trial with the keys that it would have in an empty workspace."""
-        return make_trial(method, settings, self.resolver.resolve(method, settings, seed))
+        spec = self.resolver.resolve(method, settings, seed)
+        return make_trial(method, settings, spec, self.search.metric)

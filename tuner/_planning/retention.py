@@ -19,7 +19,7 @@ def checkpoints_needed(plan: SweepPlan) -> set[str]:
             outcome = stage.outcomes[index]
             needed |= {outcome.best.key, outcome.trial.keys[-1]}
             if is_seed_stage or rank == 0:
-                needed |= best_keys(outcome.curve[outcome.trial.fork :])
+                needed |= best_keys(outcome.curve[outcome.trial.fork :], outcome.trial.metric)
         for index, outcome in enumerate(stage.outcomes):
             # A failed trial keeps its checkpoints, so that the next command can continue it.
             if stage.is_waiting(index) or outcome.failure:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from search_spaces.errors import UnsuitableMethodError, UserError, unknown_choice
+from search_spaces.metrics import MAP, parse_metric
 from search_spaces.presets import FEW_IMAGES, PRESETS, Preset, default_preset, follows_first_release
-from search_spaces.settings import SHARED, Setting, Value
+from search_spaces.settings import LARGEST_SEED, SHARED, Setting, Value
 from search_spaces.stages import Grids, Scope, SearchSpace, Stage, value_before_tuning
 from trainables.data.dataset import Dataset
 from trainables.data.splits import train_and_val_rows
@@ -48,6 +49,14 @@ class Search:
     """How many proposals Optuna makes, if it searches. Those that repeat one are no trials."""
     train_images: int = 0
     """The size of the whole train split, before `subsample`. It sets the default learning rate."""
+    metric: str = MAP
+    """The validation metric that selects epochs and trials."""
+    first_seed: int = 0
+    """The seed on which the stages are searched. Only `train --seed` changes it."""
+
+    @property
+    def seed_numbers(self) -> range:
+        return range(self.first_seed, self.first_seed + self.seeds)
 
     @property
     def is_table(self) -> bool:
@@ -184,6 +193,8 @@ def resolve_search(
         partial=partial,
         table_width=table_width,
         prune=request.prune,
+        metric=parse_metric(request.metric),
+        first_seed=request.seed,
     )
     if request.trials is None:
         check_size(search.stages)
@@ -242,6 +253,8 @@ def _check_search_flags(request: Request) -> None:
         raise unknown_choice("search", request.search, SEARCHES)
     if not 1 <= request.seeds <= 1000:
         raise UserError(f"--seeds must be from 1 to 1000, not {request.seeds}.")
+    if not 0 <= request.seed <= LARGEST_SEED:
+        raise UserError(f"--seed must be from 0 to {LARGEST_SEED:,}, not {request.seed}.")
     if request.trials is not None and request.search != "optuna":
         raise UserError("--trials is for --search optuna. A staged search's size is its --grid.")
     if request.trials is not None and not 1 <= request.trials <= _MAX_TRIALS:
@@ -254,6 +267,11 @@ def _parse_settings(request: Request, method: Method) -> tuple[dict[str, Value],
     grids = {key: setting_for([method], key).parse_grid(grid) for key, grid in request.grid.items()}
     if both := sorted(fixed.keys() & grids.keys()):
         raise UserError(f"{both[0]} has both --set and --grid. Keep one.")
+    if "label_seed" in grids.keys() - _parameter_names(method):
+        raise UserError(
+            "--grid label_seed would choose the luckiest labels. To give each seed its own draw, "
+            "use --set label_seed=each."
+        )
     return fixed, grids
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from search_spaces.metrics import LABELS, MAP
 from trainables.worker.segments import Segment
 from tuner._planning.trials import Trial
 
@@ -40,7 +41,7 @@ class Outcome:
         return self.failure is None and not self.finished and not self.pruned
 
     def score_at(self, segment: Segment) -> float:
-        return float(getattr(segment, self.trial.metric))
+        return segment.score(self.trial.metric, self.trial.single_validation) or 0.0
 
     @cached_property
     def best(self) -> Segment:
@@ -49,22 +50,35 @@ class Outcome:
 
     @property
     def score(self) -> float:
+        """The best epoch's value of the metric that selects."""
         return self.score_at(self.best)
+
+    @property
+    def score_text(self) -> str:
+        return f"val {LABELS[self.trial.metric]} {self.score:.2f}"
+
+    @property
+    def val_map(self) -> float:
+        """The best epoch's mAP. It equals `score`, unless another metric selects."""
+        return self.best.score(MAP, self.trial.single_validation) or 0.0
 
 
 def outcome_of(
     trial: Trial, find_segment: Callable[[str], Segment | None], errors: Mapping[str, str]
 ) -> Outcome:
-    """Look up the trial's epochs, as far as the first that is missing or has diverged."""
+    """Look up the trial's epochs, as far as the first that is missing or has diverged.
+
+    An epoch from an earlier release has only mAP, so for another metric it counts as missing.
+    """
     curve: list[Segment] = []
     for key in trial.keys:
         segment = find_segment(key)
-        if segment is None:
-            error = next((errors[key] for key in trial.keys if key in errors), None)
-            return Outcome(trial, tuple(curve), error)
-        if segment.diverged:
+        if segment and segment.diverged:
             cause = f"diverged in epoch {segment.epoch}: the loss or the outputs are not finite"
             return Outcome(trial, tuple(curve), cause)
+        if segment is None or segment.score(trial.metric, single=False) is None:
+            error = next((errors[key] for key in trial.keys if key in errors), None)
+            return Outcome(trial, tuple(curve), error)
         curve.append(segment)
     return Outcome(trial, tuple(curve))
 

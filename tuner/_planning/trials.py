@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from search_spaces.metrics import MAP
 from search_spaces.settings import Value
 from trainables.io.fingerprints import fingerprint
 from trainables.methods.interface import SCHEDULE_KNOWLEDGE, Loss, Method
@@ -38,11 +39,13 @@ class Trial:
     phases: tuple[Phase, ...]
     keys: tuple[str, ...]
     """The key of each segment: `keys[e - 1]` names epoch e."""
+    metric: str
+    """The metric by which epochs and trials are compared. It is not part of any key."""
 
     @property
-    def metric(self) -> str:
-        """The field of a `Segment` by which epochs and trials are compared."""
-        return "val_map_single" if self.settings["validation"] == "single" else "val_map"
+    def single_validation(self) -> bool:
+        """Whether they are compared on one positive for each validation image."""
+        return self.settings["validation"] == "single"
 
     @property
     def fork(self) -> int:
@@ -74,7 +77,9 @@ class Trial:
         return 4 * copies * parameters + loss_state
 
 
-def make_trial(method: Method, settings: Mapping[str, Value], spec: TrialSpec) -> Trial:
+def make_trial(
+    method: Method, settings: Mapping[str, Value], spec: TrialSpec, metric: str = MAP
+) -> Trial:
     """Build the trial. Each key hashes the key before it, so equal beginnings have equal keys."""
     last_epochs = [int(settings["warmup_epochs"])] if method.warmup else []
     last_epochs.append(int(settings["epochs"]) if method.has_epochs else 1)
@@ -88,7 +93,7 @@ def make_trial(method: Method, settings: Mapping[str, Value], spec: TrialSpec) -
         identity = fingerprint(loss.name, loss.version, phase.parameters, phase.knowledge, *length)
         for epoch in phase.epochs:
             keys.append(fingerprint(keys[-1], identity, epoch))
-    return Trial(method, settings, spec, tuple(phases), tuple(keys[1:]))
+    return Trial(method, settings, spec, tuple(phases), tuple(keys[1:]), metric)
 
 
 def _make_phase(

@@ -92,6 +92,7 @@ class _StudyCommand(SweepCommand[StudyResult]):
         detail = comma_separated(self.time_left(), current, stage.detail)
         self.engine.progress.show(label, detail, done / total)
         self.engine.update_status(progress=f"{done}/{total} sweeps")
+        self._record.submit_progress(done, total)
 
     def sweep_ended(self, run: SweepRun, plan: SweepPlan) -> None:
         self._final_plans.append(plan)
@@ -113,6 +114,7 @@ class _StudyCommand(SweepCommand[StudyResult]):
             cause = next((run.failure for run in runs if run.failure), "Ray stopped early.")
             raise TrainingError(f"the study has no result: {cause}")
         self._submit_record("FINISHED")
+        self._record.submit_progress(len(runs), len(runs))
         self.engine.write_record()
         trials, epochs = self.engine.count_work(self._final_plans)
         return StudyResult(
@@ -169,4 +171,5 @@ class _StudyCommand(SweepCommand[StudyResult]):
             val_map=result.val_map if result else None,
             test_map=result.test_map if result else None,
             failure=first_line(run.failure) if run.failure else None,
+            test_metrics=result.test_metrics if result else {},
         )

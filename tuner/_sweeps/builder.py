@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib.metadata import version
 
-from search_spaces.settings import ADDED_LATER, Value
+from search_spaces.metrics import MAP
+from search_spaces.settings import ADDED_LATER, EACH_SEED, Value
 from trainables.data.benchmarks.catalogue import DATASETS
 from trainables.data.splits import train_and_val_rows
 from trainables.io.fingerprints import FileDigests, UnreadFiles, fingerprint
 from trainables.models.backbones import BACKBONES
+from trainables.supervision.observed import draws_labels
 from trainables.training.recipe import OPTIONAL
 from tuner._backbones.catalogue import BackboneCatalogue
 from tuner._datasets.registry import DatasetLoader
@@ -43,6 +45,13 @@ class Sweep:
     def first_trial(self) -> Trial:
         return self.planner.first_outcomes()[0].trial
 
+    @property
+    def draws_labels(self) -> bool:
+        """Whether `label_seed` makes a difference to any of its trials."""
+        grids = self.search.grids
+        searches_labels = not grids.keys().isdisjoint({"labels", "noise", "validation"})
+        return searches_labels or draws_labels(self.first_trial.settings)
+
     @cached_property
     def id(self) -> str:
         """A hash that stays the same when the sweep is resumed or gets more seeds."""
@@ -54,6 +63,7 @@ class Sweep:
             [list(stage.grids.items()) for stage in search.stages],
             self._settings_in_id(),
             [outcome.trial.keys[-1] for outcome in self.planner.first_outcomes()],
+            *([] if search.metric == MAP else [search.metric]),
         )[:12]
 
     def _settings_in_id(self) -> dict[str, Value]:
@@ -63,6 +73,8 @@ class Sweep:
             settings.pop(name, None)
         if settings.get("backbone") not in BACKBONES:
             settings.pop("backbone", None)
+        if not settings.get("label_seed") or not self.draws_labels:
+            settings.pop("label_seed", None)
         # Leaving out newer settings that are switched off keeps the ids of the first release.
         return {
             name: value
@@ -133,7 +145,8 @@ def _check_against_data(
     method = search.method
     settings = search.settings(method, chosen)
     seeds_differ = any(name in settings for name in _DRAWN_FOR_EACH_SEED)
-    for seed in range(search.seeds if seeds_differ else 1):
+    seeds_differ |= settings.get("label_seed") == EACH_SEED
+    for seed in search.seed_numbers if seeds_differ else [search.first_seed]:
         check_spec(method, resolver.resolve(method, settings, seed))
 
 

@@ -77,7 +77,7 @@ class SweepCommand(SweepListener, ABC, Generic[_Result]):
             self._leaders[run] = stage.leader
         leader = None
         if self._leaders:
-            best = max(self._leaders, key=lambda each: self._leaders[each].val_map)
+            best = max(self._leaders, key=lambda each: self._leaders[each].outcome.score)
             leader = f"{best.sweep.request.method}: {self._leaders[best]}"
         trained = len(self.engine.scheduler.work.trained)
         share = trained / max(1, trained + self._time_left.epochs())

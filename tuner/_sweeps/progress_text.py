@@ -26,13 +26,13 @@ _FORECASTING_SHARE = 0.02
 class Leader:
     """The best finished trial of the latest stage that has one."""
 
-    val_map: float
+    outcome: Outcome
     parameters: str
     """What its stage varies, such as `eta=0.3 phi=0.5`."""
 
     def __str__(self) -> str:
         named = f" ({self.parameters})" if self.parameters else ""
-        return f"val mAP {self.val_map:.2f}{named}"
+        return f"{self.outcome.score_text}{named}"
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ def leader_of(plan: SweepPlan) -> Leader | None:
         if stage.ranking and stage.test_maps is None:
             # A trial of Optuna's has too many parameters for one line.
             varied = {} if stage.round_size else stage.candidates[stage.ranking[0]]
-            return Leader(stage.leader.score, assignments(varied))
+            return Leader(stage.leader, assignments(varied))
     return None
 
 

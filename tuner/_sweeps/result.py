@@ -1,14 +1,18 @@
 """Turns a sweep's final plan into its result, its stored winner and its plots."""
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from search_spaces.metrics import LABELS, MAP
 from search_spaces.settings import Value
+from trainables.evaluation.metrics import HeldOutMetrics, score_test_split
 from trainables.io.files import replacing
 from trainables.io.fingerprints import fingerprint
+from trainables.worker.segments import SegmentFolder
 from tuner._execution.scheduled_sweep import WorkDone
 from tuner._planning.forecast import count_work
 from tuner._planning.plan import StagePlan, SweepPlan
@@ -37,8 +41,9 @@ def failure_of(plan: SweepPlan) -> str | None:
     return f"no trial of stage {stage.name} finished. The first cause: {cause}"
 
 
-def sweep_result(search: Search, plan: SweepPlan, work: WorkDone) -> SweepResult:
+def sweep_result(sweep: Sweep, plan: SweepPlan, work: WorkDone) -> SweepResult:
     """Return the result of a finished sweep. Its plots are added once they are drawn."""
+    search = sweep.search
     *stages, seed_stage = plan.stages
     winner = stages[-1].leader
     trials, epochs = count_work(plan.trials(), work.trained, work.replayed)
@@ -47,15 +52,39 @@ def sweep_result(search: Search, plan: SweepPlan, work: WorkDone) -> SweepResult
         method=search.method.name,
         preset=search.preset.name,
         best=search.chosen_values(winner.trial.settings),
-        val_map=winner.score,
+        val_map=winner.val_map,
         best_epoch=winner.best.epoch,
-        test_map=SeedScores._of(seed_stage.test_maps or ()),
         trials=trials,
         epochs=epochs,
         stages=tuple(map(stage_result, stages)),
         plots=(),
         warnings=tuple(warnings_after_training(plan)),
+        metric=search.metric,
+        val_score=winner.score,
+        **held_out_fields(_score_seeds(seed_stage, sweep.planner.ledger.folder), search.first_seed),
     )
+
+
+def held_out_fields(seeds: Sequence[HeldOutMetrics | None], first_seed: int) -> dict[str, Any]:
+    """Return the fields of a result that hold test scores. A seed that failed is None."""
+    metrics = {
+        name: SeedScores._of([each.by_name[name] if each else None for each in seeds], first_seed)
+        for name in LABELS
+    }
+    aps = [each.class_aps for each in seeds if each]
+    class_ap = {name: statistics.fmean(each[name] for each in aps) for name in aps[0]}
+    return {"test_map": metrics[MAP], "test_metrics": metrics, "test_class_ap": class_ap}
+
+
+def _score_seeds(stage: StagePlan, folder: SegmentFolder) -> list[HeldOutMetrics | None]:
+    """Compute the metrics from the stored logits, so that earlier releases' winners get them."""
+    needed = "classes", "test_logits", "test_labels", "val_thresholds"
+    return [
+        score_test_split(folder.stored_scores(outcome.trial.score_key(outcome.best.key), needed))
+        if test_map is not None
+        else None
+        for outcome, test_map in zip(stage.outcomes, stage.test_maps or (), strict=True)
+    ]
 
 
 def status_scores(result: SweepResult) -> dict[str, Any]:
@@ -67,7 +96,8 @@ def status_scores(result: SweepResult) -> dict[str, Any]:
 def winner_of(sweep: Sweep, plan: SweepPlan) -> Winner:
     """Describe a finished sweep's winner in enough detail to export it without the dataset."""
     seed_stage = plan.current
-    trial = seed_stage.leader.trial
+    # Other seeds may have other labels, so sweeps are compared by those of the first.
+    trial = seed_stage.outcomes[0].trial
     spec = trial.spec
     last_phase = trial.phases[-1]
     k_mean = spec.knowledge.get("k_mean")
@@ -84,7 +114,7 @@ def winner_of(sweep: Sweep, plan: SweepPlan) -> Winner:
         data_fingerprint=spec.data.dataset_fingerprint,
         feature_scale=_feature_scale(spec),
         k_mean=None if k_mean is None else float(k_mean),
-        full_validation="val" not in spec.data.partial_splits and trial.metric == "val_map",
+        full_validation="val" not in spec.data.partial_splits and not trial.single_validation,
         full_test="test" not in spec.data.partial_splits,
         seeds=_scored_seeds(seed_stage),
         architecture=architecture,
@@ -110,7 +140,9 @@ def draw_plots(search: Search, plan: SweepPlan, folder: Path) -> list[Path]:
         )
         winner = distinct_positions(stage.outcomes).index(stage.ranking[0])
         title = f"{search.method.name} on {search.dataset} ({search.preset.name}), stage {number}"
-        record = StageRecord(title, trials, winner, joint=bool(stage.round_size))
+        record = StageRecord(
+            title, trials, winner, joint=bool(stage.round_size), metric=search.metric
+        )
         searched = ["optuna"] if record.joint else stage.candidates[0]
         path = folder / f"stage-{'-'.join([str(number), *searched])}.png"
         # An empty file that is named by the scores marks them as drawn.
@@ -136,19 +168,20 @@ def stage_result(stage: StagePlan) -> StageResult:
         if outcome.failure:
             trial = TrialResult(candidate, None, None, first_line(outcome.failure), False)
         else:
-            trial = TrialResult(candidate, outcome.score, outcome.best.epoch, None, outcome.pruned)
+            scores = outcome.val_map, outcome.best.epoch
+            trial = TrialResult(candidate, *scores, None, outcome.pruned, outcome.score)
         trials.append(trial)
     best = stage.candidates[stage.ranking[0]]
-    return StageResult(stage.name, best, stage.leader.score, tuple(trials))
+    return StageResult(stage.name, best, stage.leader.val_map, tuple(trials), stage.leader.score)
 
 
 def _scored_seeds(stage: StagePlan) -> list[SeedWinner]:
     seeds = []
-    for seed, test_map in enumerate(stage.test_maps or ()):
+    for index, test_map in enumerate(stage.test_maps or ()):
         if test_map is not None:
-            outcome = stage.outcomes[seed]
+            seed, outcome = int(stage.candidates[index]["seed"]), stage.outcomes[index]
             best = outcome.best
-            seeds.append(SeedWinner(seed, best.key, best.epoch, outcome.score, test_map))
+            seeds.append(SeedWinner(seed, best.key, best.epoch, outcome.val_map, test_map))
     return seeds
 
 

@@ -129,7 +129,7 @@ class SweepRun(ScheduledSweep):
         if not self.sweep.request.variant:
             self.winner = winner_of(self.sweep, plan)
             save_winner(self._workspace, self.winner)
-        self.result = sweep_result(self.sweep.search, plan, self.work)
+        self.result = sweep_result(self.sweep, plan, self.work)
         self._status.update(state="finished", progress="", result=status_scores(self.result))
 
     def _open_record(self) -> "SweepRuns":
@@ -191,18 +191,18 @@ def _sweep_progress(search: Search, plan: SweepPlan, stage: StageProgress) -> Sw
         share=min(round(share, 2), 0.99),
         text=f"{stage.label}: {stage.detail}",
         leader=str(leader or ""),
-        val_map=leader.val_map if leader else None,
+        val_map=leader.outcome.val_map if leader else None,
     )
 
 
 def _best_running_trial(stage: StagePlan) -> Leader | None:
     """The first trial can take hours to finish, and until then the best epoch so far leads."""
     leaders = [
-        Leader(outcome.score, assignments(candidate))
+        Leader(outcome, assignments(candidate))
         for candidate, outcome in zip(stage.candidates, stage.outcomes, strict=True)
         if outcome.pending and len(outcome.curve) > outcome.trial.fork
     ]
-    return max(leaders, key=lambda leader: leader.val_map, default=None)
+    return max(leaders, key=lambda leader: leader.outcome.score, default=None)
 
 
 def _status_entry(sweep: Sweep) -> SweepEntry:

@@ -52,7 +52,7 @@ def best_so_far(
     """Sum up a command's sweeps, which are the keys of `names`. No test score is read."""
     plans = {run: run.final_plan or run.planner.plan() for run in names}
     sweeps = {run: _sweep_so_far(names[run], run, plan) for run, plan in plans.items()}
-    leading = max(sweeps, key=lambda run: sweeps[run].val_map or 0)
+    leading = max(sweeps, key=lambda run: sweeps[run].val_score or 0)
     leader = sweeps[leading]
     outcomes = [outcome for plan in plans.values() for outcome in plan.trials()]
     _, epochs = count_work(outcomes, work.trained, work.replayed)
@@ -100,7 +100,10 @@ def _sweep_so_far(name: str, run: SweepRun, plan: SweepPlan) -> SweepSoFar:
     searched = {key for stage in plan.stages for key in stage.candidates[0]} | plan.chosen.keys()
     values = search.chosen_values(leader.trial.settings)
     best = run.result.best if run.result else {k: v for k, v in values.items() if k in searched}
-    return replace(sweep, best=best, val_map=leader.score, best_epoch=leader.best.epoch)
+    epoch = leader.best.epoch
+    return replace(
+        sweep, best=best, val_map=leader.val_map, best_epoch=epoch, val_score=leader.score
+    )
 
 
 def _leading_trial(plan: SweepPlan) -> Outcome | None:

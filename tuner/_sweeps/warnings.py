@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from search_spaces.metrics import AUC, MAP
 from search_spaces.settings import CARDINALITY, EPOCH_TRAINING_SETTINGS, FIRST_RELEASE_HEAD_INIT
 from trainables.methods.interface import CARDINALITY_KNOWLEDGE
 from tuner._planning.plan import StagePlan, SweepPlan, version_warnings
@@ -29,6 +30,12 @@ def warnings_before_training(
     warnings = list(_label_warnings(trial))
     if not in_study:
         warnings += _ignored_by_method(search, trial)
+        if "label_seed" in _shared_settings(search) and not sweep.draws_labels:
+            labels = trial.settings["labels"]
+            warnings.append(
+                f"labels={labels} involves no random draw, so label_seed has no effect."
+            )
+    warnings += _metric_warnings(sweep, plan)
     warnings += _ignored_by_labels(search, trial)
     warnings += [
         f"--grid {name} compares scores on different validation labels, so its winner means little."
@@ -100,21 +107,48 @@ def failure_warnings(stage: StagePlan) -> Iterator[str]:
     for cause, positions in positions_by_cause.items():
         warning = f"{counted(len(positions), 'trial')} of stage {stage.name} failed: {cause}"
         if stage.test_maps is not None:
-            seeds = ", ".join(f"seed {seed}" for seed in positions)
+            seeds = ", ".join(f"seed {stage.candidates[index]['seed']}" for index in positions)
             warning += f" (test mAP leaves out {seeds})"
         yield warning
+
+
+def _shared_settings(search: Search) -> set[str]:
+    """Return the names of the user's settings that are no parameters of the method."""
+    return search.base_values.keys() - {parameter.name for parameter in search.method.parameters}
+
+
+def _metric_warnings(sweep: Sweep, plan: SweepPlan) -> Iterator[str]:
+    trial, metric = sweep.first_trial, sweep.search.metric
+    is_partial = trial.single_validation or "val" in trial.spec.data.partial_splits
+    if is_partial and metric not in (MAP, AUC):
+        yield (
+            f"the validation labels are partial, so --metric {metric} takes a correct prediction "
+            "of an unlabelled class as wrong. Selecting on map or auc is safer."
+        )
+    unfinished = (outcome for outcome in plan.trials() if outcome.pending)
+    next_keys = (outcome.trial.keys[len(outcome.curve)] for outcome in unfinished)
+    # A trial that waits at a rung may have later epochs, which do have the metric.
+    stored = filter(None, map(sweep.planner.ledger.segment, next_keys))
+    if metric != MAP and any(not segment.other_scores for segment in stored):
+        yield (
+            f"an earlier release stored only mAP for some of these epochs, so --metric {metric} "
+            "trains them again, once."
+        )
 
 
 def _label_warnings(trial: Trial) -> Iterator[str]:
     data = trial.spec.data
     labels = data.supervision
-    val_labels = labels.val_single if trial.settings["validation"] == "single" else labels.val
+    val_labels = labels.val_single if trial.single_validation else labels.val
     for split, positive in (("validation", val_labels), ("test", labels.test)):
         if absent := labels.classes[~positive.any(axis=0)].tolist():
             names = ", ".join(absent[:_CLASSES_NAMED])
             if len(absent) > _CLASSES_NAMED:
                 names += f" and {len(absent) - _CLASSES_NAMED} more"
-            yield f"no {split} positive for {names}: each counts as AP 0 in {split} mAP."
+            offer = (
+                " `tuner report --skip-empty-classes` leaves them out." if split == "test" else ""
+            )
+            yield f"no {split} positive for {names}: each counts as AP 0 in {split} mAP.{offer}"
     if partial := [name for name in data.partial_splits if name != "train"]:
         selection = " It also selects the winner." if "val" in partial else ""
         yield (

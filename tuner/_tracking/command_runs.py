@@ -6,7 +6,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from search_spaces.metrics import MAP
 from search_spaces.settings import assignments
 from tuner._results import AutoResult, SweepResult
 from tuner._tracking.recorder import Recorder
@@ -25,6 +27,9 @@ from tuner._tracking.schema import (
     Tag,
     Version,
 )
+
+if TYPE_CHECKING:
+    from tuner._tracking.runs import Run, RunTree
 
 _FileWriters = Mapping[str, Callable[[Path], None]]
 """For each artifact's name, a function that writes the file to a given path."""
@@ -66,6 +71,19 @@ class StudyRun:
         tree.tag(run, {Tag.COMMAND: self._command, Tag.UPDATED: now, Tag.FILES: file_names})
         tree.set_status(run, status)
 
+    def submit_progress(self, done: int, total: int) -> None:
+        """Queue an update of how many of the study's sweeps have ended."""
+
+        def write() -> None:
+            tree = self._recorder.tree(STUDIES_EXPERIMENT, self._id)
+            if run := tree.find(Node.STUDY):
+                tree.log_changed(run, {Metric.PROGRESS: round(done / total, 2)})
+                tree.tag(run, {Tag.PROGRESS: f"{done}/{total} sweeps" if done < total else ""})
+                tree.send(run)
+
+        # Under the study's own id, this would replace a queued write of its sweeps.
+        self._recorder.submit(f"{self._id}-progress", write)
+
 
 def record_auto(recorder: Recorder, auto_id: str, command: str, result: AutoResult) -> None:
     """Queue the run that holds the winner and the leaderboard of `auto`."""
@@ -84,7 +102,7 @@ def record_auto(recorder: Recorder, auto_id: str, command: str, result: AutoResu
         rows = [asdict(row) for row in result.leaderboard]
         content = AutoJson(version=Version.AUTO_JSON, leaderboard=rows)
         tree.attach_json(run, Artifact.AUTO_JSON, content)
-        tree.log_changed(run, winner_metrics(result))
+        write_winner_scores(tree, run, result)
         tree.tag(run, {Tag.COMMAND: command, Tag.BEST_PREFIX + Param.METHOD: result.method})
         tree.tag(run, {Tag.BEST: assignments({Param.METHOD: result.method, **result.best})})
         tree.set_status(run, Status.FINISHED)
@@ -92,11 +110,21 @@ def record_auto(recorder: Recorder, auto_id: str, command: str, result: AutoResu
     recorder.submit(auto_id, write)
 
 
-def winner_metrics(result: SweepResult) -> dict[str, float]:
-    """Return the winner's scores, as the top-level run of a sweep or of `auto` logs them."""
-    return {
-        Metric.TEST_MAP: result.test_map.mean,
+def write_winner_scores(tree: "RunTree", run: "Run", result: SweepResult) -> None:
+    """Put the winner's scores on the top-level run of a sweep or of `auto`."""
+    metrics = {
+        **{Metric.TEST_PREFIX + name: each.mean for name, each in result.test_metrics.items()},
         Metric.TEST_MAP_STD: result.test_map.std,
         Metric.SEEDS: len(result.test_map.seeds),
         Metric.BEST_VAL_MAP: result.val_map,
     }
+    if result.metric != MAP and result.val_score is not None:
+        metrics[Metric.BEST_VAL_SCORE] = result.val_score
+    tree.log_changed(run, metrics)
+    # A class's name may hold characters that MLflow refuses in the name of a metric.
+    content = {
+        "version": Version.METRICS_JSON,
+        "test_metrics": {name: asdict(each) for name, each in result.test_metrics.items()},
+        "test_class_ap": result.test_class_ap,
+    }
+    tree.attach_json(run, Artifact.METRICS_JSON, content)

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from analysis.records import (
     SweepRecord,
     TrialRecord,
 )
+from search_spaces.metrics import MAP
 from search_spaces.settings import FIRST_RELEASE_HEAD_INIT, Value
 from trainables.io.files import check_version
 from trainables.worker.segments import SCORES_VERSION
@@ -99,9 +101,11 @@ class Reader:
         return self._sweeps[sweep_id]
 
     def curve(self, sweep: SweepRecord, trial: TrialRecord) -> tuple[float, ...]:
-        """Return the trial's validation mAP after each epoch, on the labels that select."""
+        """Return the trial's validation score after each epoch, by the metric that selects."""
         single = sweep.settings.get(Param.VALIDATION) == "single"
         metric = Metric.VAL_MAP_SINGLE if single else Metric.VAL_MAP
+        if sweep.metric != MAP:
+            metric = Metric.VAL_SCORE
         history = self._client.get_metric_history(trial.run, metric)
         by_epoch = {point.step: point.value for point in history}
         return tuple(by_epoch[epoch] for epoch in sorted(by_epoch))
@@ -148,6 +152,7 @@ class Reader:
         stages, seeds = self._read_stages_and_seeds(run, content)
         planned_seeds = self._seeds_of_study.get(tags[Tag.OWNER], content["seeds"])
         best = _with_prefix(Tag.BEST_PREFIX, tags)
+        metric = content.get("metric", MAP)
         return SweepRecord(
             id=tags[Tag.OWNER],
             run=run.info.run_id,
@@ -171,10 +176,11 @@ class Reader:
             knowledge=content["knowledge"],
             classes=content["classes"],
             splits={name: SplitRecord(**split) for name, split in content["splits"].items()},
-            stages=stages,
+            stages=tuple(replace(stage, metric=metric) for stage in stages),
             # The seeds of an earlier command that asked for more keep their runs.
             seeds=tuple(seed for seed in seeds if int(seed.parameters["seed"]) < planned_seeds),
             planned_seeds=planned_seeds,
+            metric=metric,
         )
 
     def _changed_settings(
@@ -231,11 +237,13 @@ class Reader:
         failed = run.status == Status.FAILED and bool(tags.get(Tag.FAILURE))
         if Tag.SCORES in tags:
             self._score_files[run.id] = tags[Tag.SCORES]
+        score = metrics.get(Metric.BEST_VAL_SCORE, metrics.get(Metric.BEST_VAL_MAP))
+        pruned_score = metrics.get(Metric.PRUNED_VAL_SCORE, metrics.get(Metric.PRUNED_VAL_MAP))
         return TrialRecord(
             json.loads(tags[Tag.CANDIDATE]),
             curve=(),
             fork=int(tags[Tag.FORK]),
-            score=metrics.get(Metric.BEST_VAL_MAP) if finished and not pruned else None,
+            score=score if finished and not pruned else None,
             pruned=pruned,
             running=not finished and not failed,
             failure=tags.get(Tag.FAILURE, ""),
@@ -243,7 +251,7 @@ class Reader:
             epochs=int(metrics.get(Metric.EPOCH, 0)),
             best_epoch=int(metrics.get(Metric.BEST_EPOCH, 0)),
             own_epochs=int(metrics.get(Metric.OWN_EPOCHS, 0)),
-            score_before_pruning=metrics.get(Metric.PRUNED_VAL_MAP) if pruned else None,
+            score_before_pruning=pruned_score if pruned else None,
             test_map=metrics.get(Metric.TEST_MAP),
         )
 

@@ -6,6 +6,7 @@ The default table has room for about 20 characters of a name, so what matters mo
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from search_spaces.metrics import MAP
 from search_spaces.settings import assignments
 from tuner._planning.plan import StagePlan
 from tuner._planning.search import Search
@@ -82,7 +83,7 @@ def sweep_description(stages: Sequence[StagePlan], links: Sequence[StageLinks]) 
         line = f"{number}. [{stage.name}]({link.run})"
         if stage is not stages[-1]:
             winner = assignments(stage.candidates[stage.ranking[0]])
-            line += f": `{winner}`, val mAP {stage.leader.score:.2f}"
+            line += f": `{winner}`, {stage.leader.score_text}"
         if link.parallel_coordinates:
             charts.append(f"[Parallel coordinates of {stage.name}]({link.parallel_coordinates})")
         lines.append(line)
@@ -96,6 +97,10 @@ def _qualifiers(request: Request, search: Search) -> str:
         text += " optuna"
     if search.prune:
         text += " pruned"
+    if search.metric != MAP:
+        text += f" by {search.metric}"
+    if search.first_seed:
+        text += f" seed {search.first_seed}"
     if request.variant:
         text += f" {request.variant}"
     return text

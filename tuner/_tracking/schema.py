@@ -20,11 +20,12 @@ class Version:
     """The latest format of the runs, and of each artifact. The reader refuses a later one."""
 
     RUNS = 1
-    ADDITIONS = 1
+    ADDITIONS = 2
     """Raised when runs gain something that readers may ignore, so that a rerun writes it."""
     SWEEP_JSON = 1
     STUDY_JSON = 1
     AUTO_JSON = 1
+    METRICS_JSON = 1
     EXAMPLE_IMAGES = 1
     FILES_TABLE = 1
 
@@ -135,6 +136,8 @@ class Param:
 
     # On a sweep.
     SEARCH = "search"
+    METRIC = "selection_metric"
+    """The metric that selects. A sweep that selects on mAP does not have this parameter."""
 
     # On a trial.
     PRECISION = "precision"
@@ -164,6 +167,8 @@ class Metric:
     EPOCH = "epoch"
     PER_EPOCH = (LOSS, VAL_MAP, VAL_MAP_SINGLE, SECONDS, EPOCH)
     """Each is also the name of the `Segment` field that holds its value."""
+    VAL_SCORE = "val_score"
+    """The metric that selects, if it is not mAP."""
 
     # On a trial that has ended.
     BEST_EPOCH = "best_epoch"
@@ -171,10 +176,15 @@ class Metric:
     """The number of its epochs that no earlier trial of the sweep shares."""
     PRUNED_VAL_MAP = "pruned_val_map"
     """A pruned trial's best score, which it has in place of `BEST_VAL_MAP`."""
+    PRUNED_VAL_SCORE = "pruned_val_score"
 
     # On a trial, and for the winner on the runs above it.
     BEST_VAL_MAP = "best_val_map"
     TEST_MAP = "test_map"
+    BEST_VAL_SCORE = "best_val_score"
+    """The metric that selects, if it is not mAP. `BEST_VAL_MAP` is from the same epoch."""
+    TEST_PREFIX = "test_"
+    """Followed by a metric's name. On a top-level run, it is the mean over the seeds."""
 
     # On a top-level run.
     TEST_MAP_STD = "test_map_std"
@@ -189,6 +199,8 @@ class Artifact:
     SWEEP_JSON = "sweep.json"
     STUDY_JSON = "study.json"
     AUTO_JSON = "auto.json"
+    METRICS_JSON = "metrics.json"
+    """A winner's `test_metrics` and `test_class_ap`, as in the command's JSON."""
     FAILURE = "failure.txt"
     """All that is known of a trial's failure, such as its traceback and its worker's output."""
     FAILED_ATTEMPTS = "failed-attempts.txt"
@@ -243,6 +255,8 @@ class SweepJson(TypedDict):
     """The method's parameters that the user fixed, and the grids of other searched settings."""
     classes: list[str]
     splits: dict[str, SplitJson]
+    metric: NotRequired[str]
+    """The metric that selects. It is mAP in earlier releases."""
 
 
 Arm = Mapping[str, Any]

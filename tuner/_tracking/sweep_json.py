@@ -24,6 +24,7 @@ def sweep_json(request: Request, search: Search, trial: Trial) -> SweepJson:
         version=Version.SWEEP_JSON,
         search=algorithm,
         prune=search.prune,
+        metric=search.metric,
         seeds=search.seeds,
         ablation=request.ablation,
         stages=[
@@ -58,7 +59,7 @@ def _allowed_range(search: Search, name: str) -> dict[str, float | None]:
 
 def _changed_settings(search: Search) -> dict[str, Value]:
     """Return the shared settings that are not searched and that differ from the preset's."""
-    preset = search.preset_settings()
+    preset = {**search.preset_settings(), "label_seed": 0}
     return {
         key: value
         for key, value in search.settings(search.method, {}).items()

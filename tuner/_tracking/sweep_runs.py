@@ -7,14 +7,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 from analysis.records import PLUGIN
+from search_spaces.metrics import MAP
 from search_spaces.settings import Value, assignments, format_value
 from trainables.io.fingerprints import fingerprint
 from trainables.worker.segments import SCORES
 from tuner._planning.plan import Planner, StagePlan, SweepPlan
+from tuner._planning.selection import Outcome
 from tuner._requests import Request
 from tuner._results import SweepResult
 from tuner._tracking import run_text, views
-from tuner._tracking.command_runs import winner_metrics
+from tuner._tracking.command_runs import write_winner_scores
 from tuner._tracking.run_text import StageLinks, SweepProgress
 from tuner._tracking.runs import Run, RunTree
 from tuner._tracking.schema import Artifact, Kind, Metric, Node, Param, Status, Tag
@@ -76,7 +78,9 @@ class SweepRuns:
         sweep = self._sweep_run_for(best)
         self._write_plan(sweep, plan)
         metrics = {Metric.EPOCHS_NOMINAL: result.epochs.nominal, Metric.PROGRESS: 1}
-        self.tree.log_changed(sweep, {**winner_metrics(result), **metrics})
+        self.tree.log_changed(sweep, metrics)
+        write_winner_scores(self.tree, sweep, result)
+        self._write_seed_metrics(plan, result)
         self.tree.add_parameters(sweep, best)
         tags = {Tag.BEST_PREFIX + name: value for name, value in best.items()}
         tags |= {Tag.BEST: assignments(result.best), Tag.PROGRESS: ""}
@@ -89,6 +93,15 @@ class SweepRuns:
         self.tree.set_status(sweep, Status.FINISHED)
         # A killed command may have left open the runs of trials that this one did not need.
         self.tree.end_open_runs(Status.KILLED)
+
+    def _write_seed_metrics(self, plan: SweepPlan, result: SweepResult) -> None:
+        for position, seed in enumerate(result.test_map.seed_numbers):
+            index = seed - self._search.first_seed
+            run = self._trial_run(self._stage_runs[-1], len(plan.stages), plan.current, index)
+            scores = result.test_metrics.items()
+            metrics = {Metric.TEST_PREFIX + name: each.seeds[position] for name, each in scores}
+            self.tree.log_changed(run, metrics)
+            self.tree.send(run)
 
     def _write_plan(self, sweep: Run, plan: SweepPlan) -> None:
         """Write the stages, trials and epochs of `plan` that MLflow does not have yet."""
@@ -167,6 +180,7 @@ class SweepRuns:
         search = self._search
         settings = search.settings(search.method, {})
         return {
+            **({} if search.metric == MAP else {Param.METRIC: search.metric}),
             **self._common_parameters(search.method.name),
             Param.SEARCH: self._request.search,
             **{key: value for key, value in settings.items() if key not in search.searched},
@@ -201,7 +215,7 @@ class SweepRuns:
         is_decided = bool(stage.ranking) and not stage.machine_failures
         if is_decided and stage.test_maps is None:  # The stage of seeds has no winner.
             winner = stage.ranking[0]
-            self.tree.log_changed(run, {Metric.BEST_VAL_MAP: stage.leader.score})
+            self.tree.log_changed(run, _scores_of(stage.leader))
             best = assignments(stage.candidates[winner])
             self.tree.tag(run, {Tag.BEST: best, Tag.WINNER: str(winner)})
         self.tree.set_status(run, Status.FINISHED if is_decided else Status.FAILED)
@@ -260,16 +274,17 @@ class SweepRuns:
         logged_epochs = int(run.metrics.get(Metric.EPOCH, 0))
         for segment in outcome.curve[logged_epochs:]:
             points = [(name, getattr(segment, name), segment.epoch) for name in Metric.PER_EPOCH]
+            if outcome.trial.metric != MAP:
+                points.append((Metric.VAL_SCORE, outcome.score_at(segment), segment.epoch))
             self.tree.log(run, points)
         if stage.is_waiting(index):
             self.tree.set_status(run, Status.RUNNING)
             return
         metrics: dict[str, float] = {Metric.OWN_EPOCHS: own_epochs}
+        if outcome.finished or outcome.pruned:
+            metrics |= _scores_of(outcome)
         if outcome.finished:
-            metrics[Metric.BEST_VAL_MAP] = outcome.score
             metrics[Metric.BEST_EPOCH] = outcome.best.epoch
-        if outcome.pruned:
-            metrics[Metric.PRUNED_VAL_MAP] = outcome.score
         if test_map is not None:
             metrics[Metric.TEST_MAP] = test_map
         if outcome.failure:
@@ -293,3 +308,13 @@ class SweepRuns:
         if self._attached_failures.get(run.id) != failure:
             self.tree.attach_text(run, Artifact.FAILURE, failure)
             self._attached_failures[run.id] = failure
+
+
+def _scores_of(outcome: Outcome) -> dict[str, float]:
+    """Return the best epoch's validation mAP, and the metric that selects if that is another."""
+    map_name, score_name = Metric.BEST_VAL_MAP, Metric.BEST_VAL_SCORE
+    if outcome.pruned:
+        map_name, score_name = Metric.PRUNED_VAL_MAP, Metric.PRUNED_VAL_SCORE
+    if outcome.trial.metric == MAP:
+        return {map_name: outcome.val_map}
+    return {map_name: outcome.val_map, score_name: outcome.score}

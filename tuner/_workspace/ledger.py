@@ -41,7 +41,10 @@ PRAGMA synchronous = NORMAL;
 """
 
 _Row = tuple[str, str, str]
-"""An entry's kind (`manifest`, `segment`, `test` or `dataset`), its key, and its value as JSON."""
+"""An entry's kind, its key, and its value as JSON.
+
+The kinds are `manifest`, `segment`, `scores` (a segment's `other_scores`), `test` and `dataset`.
+"""
 
 
 class Ledger:
@@ -112,7 +115,8 @@ class Ledger:
             record = self._records["segment"].get(key)
             if record is None:
                 return None
-            self._known[key] = Segment(**json.loads(record))
+            scores = json.loads(self._records["scores"].get(key, "[]"))
+            self._known[key] = Segment(**json.loads(record), other_scores=scores)
         return self._known[key]
 
     def has_segments(self) -> bool:
@@ -143,6 +147,8 @@ class Ledger:
         """Keep a segment's first result, but the latest test score, since its logits are stored."""
         if kind == "test" or key not in self._records[kind]:
             self._records[kind][key] = record
+            if kind == "scores":  # They may be new for a segment of an earlier release.
+                self._known.pop(key, None)
 
     def _read_manifest(self, name: str) -> Manifest:
         try:
@@ -225,7 +231,12 @@ class Ledger:
 
 def _rows_of(name: str, manifest: Manifest) -> list[_Row]:
     """Return the rows for a manifest's content, and then the one that marks it as entered."""
-    rows = [("segment", each.key, json.dumps(asdict(each))) for each in manifest.segments]
+    rows = []
+    for segment in manifest.segments:
+        content = dict(vars(segment))
+        if scores := content.pop("other_scores"):
+            rows.append(("scores", segment.key, json.dumps(scores, separators=(",", ":"))))
+        rows.append(("segment", segment.key, json.dumps(content)))
     rows += [("test", each.key, json.dumps(asdict(each))) for each in manifest.tests]
     rows += [("dataset", each.fingerprint, json.dumps(asdict(each))) for each in manifest.datasets]
     return [*rows, ("manifest", name, "")] if rows else []

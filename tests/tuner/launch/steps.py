@@ -24,7 +24,7 @@ def ray_up(file):
 
 def http_status(machine, url):
     """Return the status of a request without a token, or 0 if nothing answers."""
-    return int(machine.run(f"curl -s -o /dev/null -w '%{{http_code}}' {url} || true"))
+    return int(machine.run(f"curl -s -m 20 -o /dev/null -w '%{{http_code}}' {url} || true"))
 
 
 def open_tunnel(laptop, file, head):
@@ -32,9 +32,22 @@ def open_tunnel(laptop, file, head):
     tunnel = laptop.start(f"ray dashboard {file}")
     assert wait_for(lambda: http_status(laptop, f"{JOBS_API}/api/jobs/"), tunnel) == 401
     assert http_status(laptop, f"http://{head.name}:8265") == 0
+    assert_every_open_port_needs_the_token(laptop, head)
     log = max(head.folder.glob("tmp/ray/session_2*/logs/dashboard.log"))
     wait_for(lambda: "Usage reporting is" in log.read_text())
     assert "Usage reporting is disabled" in log.read_text()
+
+
+def assert_every_open_port_needs_the_token(laptop, machine):
+    """Ray serves metrics over HTTP on several ports. Its other ports do not speak HTTP/1."""
+    addresses = [line.split()[3] for line in machine.run("ss -Hltn").splitlines()]
+    ports = {
+        each.rpartition(":")[2] for each in addresses if not each.startswith(("127.", "[::1]"))
+    }
+    statuses = {
+        port: http_status(laptop, f"http://{machine.name}:{port}/metrics") for port in ports
+    }
+    assert set(statuses.values()) == {0, 401}, statuses
 
 
 def copies_of_the_images(machine):

@@ -42,7 +42,7 @@ def run(digits, monkeypatch):
             run_in_this_process(scheduler)
             plan = sweep.planner.plan()
             save_winner(Workspace(root), winner := winner_of(sweep, plan))
-            return Finalist(sweep, sweep_result(sweep.search, plan, scheduler.work), winner, plan)
+            return Finalist(sweep, sweep_result(sweep, plan, scheduler.work), winner, plan)
 
     return run
 

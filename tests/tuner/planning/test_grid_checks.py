@@ -84,7 +84,7 @@ def test_a_grid_of_a_setting_that_is_not_read_still_has_a_result(workspace):
     request = {"preset": "probe", "settings": TINY_PROBE, "grid": {"tiles": [1, 2]}, "seeds": 1}
     plan, _ = train_here(workspace, "an", **request)
     with sweep_of(workspace, "an", **request) as sweep:
-        assert sweep_result(sweep.search, plan, WorkDone()).best == {}
+        assert sweep_result(sweep, plan, WorkDone()).best == {}
 
 
 @pytest.mark.parametrize(

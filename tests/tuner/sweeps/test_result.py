@@ -30,7 +30,7 @@ def test_scores_keep_their_seeds_numbers_when_a_seed_fails(workspace):
         second_seed = sweep.planner.plan(first_candidate_wins).current.outcomes[1]
         sweep.planner.errors[second_seed.trial.keys[0]] = "it broke"
         run_in_this_process(scheduler)
-        result = sweep_result(sweep.search, sweep.planner.plan(), scheduler.work)
+        result = sweep_result(sweep, sweep.planner.plan(), scheduler.work)
     first, _, third = train_here(workspace, "an", **PROBE)[0].current.test_maps
 
     scores = asdict(result)["test_map"]
@@ -50,7 +50,7 @@ def test_optunas_repeats_are_not_trials(workspace, monkeypatch):
         assert stage_progress(sweep.search, sweep.planner.plan()).detail == "0/3 trials"
         run_in_this_process(scheduler)
         plan = sweep.planner.plan()
-    result = sweep_result(sweep.search, plan, scheduler.work)
+    result = sweep_result(sweep, plan, scheduler.work)
 
     assert result.trials == TrialCounts(total=3, trained=3, reused=0, failed=0)
     assert (result.epochs.nominal, result.epochs.trained) == (12, 12)
@@ -73,6 +73,6 @@ def test_a_trial_is_not_called_pruned_because_its_repeat_was(workspace):
     assert any(each.pruned and each.trial is stage.leader.trial for each in stage.outcomes)
     assert stage.leader in without_repeats(stage.outcomes)
     with sweep_of(workspace, "an", **request) as sweep:
-        result = sweep_result(sweep.search, plan, work)
+        result = sweep_result(sweep, plan, work)
     finished = {each.trial.settings["batch_size"] for each in stage.outcomes if each.finished}
     assert set(result.to_frame().query("not pruned")["batch_size"]) == finished
