@@ -80,5 +80,6 @@ PYTHON
 # In the background, since the shell handles a signal only between its foreground commands.
 tuner "$@" --address "$address" &
 command=$!
-trap 'kill $command; wait $command; exit' TERM
+advice="This job's cluster ends with it. To go on, submit the same sbatch command again."
+trap 'echo "$advice" >&2; kill $command; wait $command; exit' TERM
 wait $command
