@@ -28,8 +28,19 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class RunLink:
+    """An MLflow run that a table or figure links to."""
+
+    label: str
+    run: str
+
+
+@dataclass(frozen=True)
 class Table:
-    """A table with a caption above it and a note below it."""
+    """A table with a caption above it and a note below it.
+
+    The caption has no number, because tables are numbered when the document is written.
+    """
 
     name: str
     """The name of its files in `tables/`, without a suffix."""
@@ -41,6 +52,10 @@ class Table:
     """Whether the HTML page hides the table until its caption is clicked."""
     data_only: bool = False
     """Whether to write the rows only to CSV and, collapsed, to the HTML page."""
+    counterpart: str = ""
+    """The table of a paper that it corresponds to, such as `Table 1 of the cardinality paper`."""
+    runs: Sequence[RunLink] = ()
+    """The runs to link to. If there are none, a report links to the sweeps behind the cells."""
 
     def is_numeric(self, column: int) -> bool:
         return any(row[column].number is not None for row in self.rows)
@@ -48,13 +63,19 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure, which is drawn only when the files are written."""
+    """A figure, which is numbered and drawn only when the files are written."""
 
     name: str
     """The name of its files in `figures/`, without a suffix."""
     caption: str
     draw: Callable[[], Figure]
     """Must be picklable, because figures may be drawn in other processes."""
+    counterpart: str = ""
+    """The figure of a paper that it corresponds to, such as `Figure 2 of the cardinality paper`."""
+    runs: Sequence[RunLink] = ()
+    """The runs to link to. If there are none, a report links to those of the figure's table."""
+    table: str = ""
+    """The name of the table that holds its numbers. By default, that is the figure's own name."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +98,8 @@ class Section:
 
     title: str
     blocks: Sequence[Block]
+    runs_address: str | None = None
+    """For a whole document, the address of the MLflow page that shows its runs."""
 
     def walk(self) -> Iterator[Block]:
         """Yield every block in order, including those of nested sections."""

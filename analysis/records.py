@@ -158,6 +158,8 @@ class SweepRecord:
     planned_seeds: int
     metric: str = MAP
     """The validation metric that selected its epochs and its winner."""
+    shown_metric: str = MAP
+    """The metric of `test_scores`. A report makes a copy of the record for each that it shows."""
 
     @property
     def scored_seeds(self) -> list[TrialRecord]:
@@ -168,6 +170,11 @@ class SweepRecord:
     def test_maps(self) -> dict[int, float]:
         """The winner's test mAP by seed."""
         return {int(s.parameters["seed"]): s.test_map for s in self.seeds if s.test_map is not None}
+
+    @property
+    def test_scores(self) -> dict[int, float]:
+        """The winner's test score by seed, in the metric that is shown."""
+        return self.test_maps
 
     @property
     def seed_std(self) -> float | None:
@@ -212,6 +219,11 @@ class ArmRecord:
         """The test mAP by seed. It is empty if the arm has no result."""
         return self.sweep.test_maps if self.sweep else {}
 
+    @property
+    def test_scores(self) -> dict[int, float]:
+        """The test score by seed, in the metric that is shown. It is empty if there is none."""
+        return self.sweep.test_scores if self.sweep else {}
+
     @classmethod
     def of(cls, sweep: SweepRecord, factors: Mapping[str, Value] | None = None) -> Self:
         """Wrap a sweep that belongs to no study as an arm of the built-in study `comparison`."""
@@ -226,6 +238,10 @@ class StudyRecord:
     run: str
     command: str
     arms: tuple[ArmRecord, ...]
+    method_names: Mapping[str, str] = field(default_factory=dict)
+    """The display name of each method that has one, in the order in which tables list them."""
+    setting_names: Mapping[str, str] = field(default_factory=dict)
+    """The same for settings and parameters."""
 
 
 class RunReader(Protocol):

@@ -15,6 +15,7 @@ from analysis.report.cells import score_cell
 from analysis.report.comparison import comparison_section, single_validation_section
 from analysis.report.gaps import measure_gaps
 from analysis.report.groups import ArmGroup, Setup, group_arms
+from analysis.report.names import Names
 from analysis.report.searches import optuna_section
 from analysis.report.sweeps import sweeps_section
 from search_spaces.settings import assignments
@@ -108,7 +109,7 @@ def _sweep_names(
     for sweep in dict.fromkeys([*in_groups, *other_sweeps]):
         varied = settings_among(factors.get(sweep, {}))
         setup = Setup.of(sweep)
-        name = setup.row_label(ArmRecord.of(sweep, varied))
+        name = setup.row_label(ArmRecord.of(sweep, varied), Names())
         if varied:
             name += f" {assignments(varied)}"
         name += f" on {setup.label}"

@@ -5,9 +5,11 @@ Each group becomes one column of a study's tables, or one of its figures.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from analysis.records import PLUGIN, ArmRecord, StudyRecord, SweepRecord
+from analysis.report.names import Names
+from search_spaces.metrics import LABELS, MAP
 from search_spaces.papers.cardinality import published_split
 from search_spaces.settings import CARDINALITY, CLASS_NAMES, Value, assignments
 from search_spaces.studies import LOGISTIC_BASELINE, TABLE_1
@@ -43,22 +45,22 @@ class Setup:
         changes = f", {assignments(dict(self.changed))}" if self.changed else ""
         return f"{self.dataset} ({self.preset}{changes})"
 
-    def row_label(self, arm: ArmRecord) -> str:
+    def row_label(self, arm: ArmRecord, names: Names) -> str:
         """Name an arm's row by its method, and by what else is special about its sweep."""
-        sweep = arm.sweep
+        sweep, method = arm.sweep, names.method(arm.method)
         if not sweep:
-            return arm.method
+            return method
         shown_elsewhere = {*self.changed, *arm.factors.items()}
         given = {**sweep.changed, **sweep.own}
         special = dict(pair for pair in given.items() if pair not in shown_elsewhere)
-        details = [assignments(special)] if special else []
+        details = [names.assignments(special)] if special else []
         if sweep.search == "optuna":
             details.append("optuna")
         elif sweep.search == "published":
             details.append("published values")
         if sweep.prune:
             details.append("pruned")
-        return f"{arm.method} ({', '.join(details)})" if details else arm.method
+        return f"{method} ({', '.join(details)})" if details else method
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,14 @@ class ArmGroup:
     label: str
     """The setup's label, followed by the data fingerprint if two groups would share a label."""
     arms: tuple[ArmRecord, ...]
+    names: Names = field(default_factory=Names)
+    metric: str = MAP
+    """The metric of its arms' `test_scores`."""
+
+    @property
+    def score_name(self) -> str:
+        """The metric as text prints it, such as `mAP`."""
+        return LABELS[self.metric]
 
     @property
     def any_sweep(self) -> SweepRecord | None:
@@ -89,7 +99,7 @@ class ArmGroup:
         return next((arm for arm in self.arms if arm.method == method and not arm.factors), None)
 
     def row_label(self, arm: ArmRecord) -> str:
-        return self.setup.row_label(arm)
+        return self.setup.row_label(arm, self.names)
 
     def why_not_comparable(self) -> str | None:
         """Say why these scores cannot be compared with a paper's. None if they can."""
@@ -114,13 +124,14 @@ class ArmGroup:
         return None
 
 
-def group_arms(studies: Iterable[StudyRecord], sweeps: Iterable[SweepRecord]) -> list[ArmGroup]:
+def group_arms(studies: Sequence[StudyRecord], sweeps: Iterable[SweepRecord]) -> list[ArmGroup]:
     """Group the arms of `studies`, which come oldest first, by study and setup.
 
     A later run of a study replaces an earlier one on the same setup. The built-in study
     `comparison`, which is the main table of methods, is the exception: it collects the rows of
     all its runs, and gives each of `sweeps` a row too.
     """
+    names = Names.of(studies)
     groups: dict[tuple[str, Setup], ArmGroup] = {}
     for study in studies:
         by_dataset: dict[tuple[str, str], list[ArmRecord]] = {}
@@ -128,10 +139,11 @@ def group_arms(studies: Iterable[StudyRecord], sweeps: Iterable[SweepRecord]) ->
             by_dataset.setdefault((arm.study, arm.dataset), []).append(arm)
         for (name, _), arms in by_dataset.items():
             setup = _shared_setup(arms)
-            _add_group(groups, ArmGroup(name, setup, setup.label, tuple(arms)), _study_priority)
+            group = ArmGroup(name, setup, setup.label, tuple(arms), names)
+            _add_group(groups, group, _study_priority)
     for sweep in sweeps:
         setup = Setup.of(sweep)
-        group = ArmGroup("comparison", setup, setup.label, (ArmRecord.of(sweep),))
+        group = ArmGroup("comparison", setup, setup.label, (ArmRecord.of(sweep),), names)
         _add_group(groups, group, _sweep_priority)
     return _with_unique_labels(_without_unstarted_duplicates(list(groups.values())))
 
