@@ -4,9 +4,11 @@ from tuner import _shadowing  # noqa: F401
 
 # isort: split
 from search_spaces.errors import UserError
+from tuner._api.datasets import add_dataset, review
 from tuner._api.jobs import Job, cancel, jobs, logs, resume, wait
 from tuner._api.results import export, load_mlflow_model, predict, report
 from tuner._api.training import auto, plan, study, sweep, train
+from tuner._datasets.result import DatasetResult
 from tuner._jobs.status import JobStatus
 from tuner._results import (
     AutoResult,
@@ -19,20 +21,24 @@ from tuner._results import (
     TrainResult,
     UnfinishedResult,
 )
+from tuner._review.result import ReviewResult
 
 __all__ = [
     "AutoResult",
+    "DatasetResult",
     "ExportResult",
     "Job",
     "JobStatus",
     "PlanResult",
     "ReportResult",
+    "ReviewResult",
     "StudyResult",
     "SweepResult",
     "TrainResult",
     "TrainingError",
     "UnfinishedResult",
     "UserError",
+    "add_dataset",
     "auto",
     "cancel",
     "export",
@@ -42,6 +48,7 @@ __all__ = [
     "predict",
     "report",
     "resume",
+    "review",
     "study",
     "sweep",
     "train",

@@ -66,12 +66,6 @@ def run_data_add(arguments: Namespace) -> Output:
         arguments.replace,
         arguments.workspace,
     )
-    content = {
-        "name": name,
-        "outcome": added.outcome,
-        **asdict(added.check.findings),
-        "next": list(added.next_steps),
-    }
     if added.outcome == "unchanged":
         heading = f"{name} was already added, and is unchanged."
     else:
@@ -80,7 +74,7 @@ def run_data_add(arguments: Namespace) -> Output:
     for command, comments in added.next_steps.items():
         steps += [f"  # {comment}" for comment in comments]
         steps.append(f"  {printable(command)}")
-    return content, paragraphs([heading], [_describe_check(added.check)], steps)
+    return asdict(added.public()), paragraphs([heading], [_describe_check(added.check)], steps)
 
 
 def add_data_fetch_flags(parser: ArgumentParser) -> None:
@@ -152,9 +146,6 @@ def _choices_of(arguments: Namespace) -> "IntakeOptions":
     from tuner._datasets.groups import Grouping
     from tuner._datasets.intake import IntakeOptions
 
-    grouping = None
-    if arguments.group_column is not None or arguments.group_pattern is not None:
-        grouping = Grouping(arguments.group_column or "", arguments.group_pattern or "")
     is_stated = arguments.partial or arguments.full
     return IntakeOptions(
         images=arguments.images,
@@ -164,7 +155,7 @@ def _choices_of(arguments: Namespace) -> "IntakeOptions":
         seed=arguments.seed,
         skip_bad=arguments.skip_bad,
         encoding=arguments.encoding,
-        grouping=grouping,
+        grouping=Grouping.of_flags(arguments.group_column, arguments.group_pattern),
         has_class_file=arguments.classes is not None,
     )
 
@@ -189,11 +180,13 @@ def _overview_rows(result: "CheckResult") -> list[tuple[str, str]]:
     known = f"{findings.positives:,} positive, {findings.negatives:,} negative"
     assumed = f"{_ASSUMPTIONS[findings.assumed]} ({survey.assumed})"
     groups = f"{findings.groups:,}, by {survey.memory.grouping}" if findings.groups else None
+    corrected = f"{counted(findings.corrected, 'label')}, by answers in `tuner review`"
     facts = {
         "Format": findings.format,
         "Images": f"{findings.images:,}{folder}",
         "Classes": f"{len(findings.classes):,}",
         "Labels": f"{known}, {findings.unknown:,} unknown",
+        "Corrected": corrected if findings.corrected else None,
         "Assumed": assumed if survey.assumed else None,
         "Counts": f"for {findings.counted:,} of the images" if findings.counted else None,
         "Groups": groups,

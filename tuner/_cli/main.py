@@ -57,7 +57,7 @@ def _using_storage(arguments: Namespace) -> AbstractContextManager[None]:
         return nullcontext()
     workspace = Workspace.locate(arguments.workspace)
     # The other commands upload their changes themselves, since Python calls them too.
-    if arguments.command in ("data", "annotate"):
+    if arguments.command in ("data", "annotate", "review"):
         return syncing_with_storage(workspace, arguments.storage)
     attach_storage(workspace, arguments.storage)
     return nullcontext()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from search_spaces.errors import UserError, nearest_hint, unknown_choice
-from tuner._cli import annotate, data, jobs, results, training, workspace
+from tuner._cli import annotate, data, jobs, results, review, training, workspace
 from tuner._cli.flags import add_jobs_address_flag, add_plugin_flag
 from tuner._cli.output import Output
 
@@ -85,6 +85,12 @@ _COMMANDS = (
         "label images in a web page, and make a dataset of the answers",
         annotate.add_annotate_flags,
         annotate.run_annotate,
+    ),
+    _Command(
+        "review",
+        "find labels that are probably wrong or missing, and the images to label next",
+        review.add_review_flags,
+        review.run_review,
     ),
     _Command(
         "status",

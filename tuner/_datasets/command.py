@@ -3,34 +3,34 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from search_spaces.errors import UserError, nearest_hint
 from trainables.data.benchmarks.catalogue import DATASETS, read_dataset
 from trainables.data.benchmarks.cub import missing_labels_message
-from trainables.data.dataset import NO_COUNT
 from trainables.io.files import replacing
 from trainables.io.fingerprints import fingerprint
+from tuner._datasets.digests import ProgressTracker
 from tuner._datasets.earlier import recall
 from tuner._datasets.formats.content import LabelFile, ReadOptions
 from tuner._datasets.formats.reading import read_label_file
+from tuner._datasets.formats.table import Table
 from tuner._datasets.groups import Grouping
-from tuner._datasets.inspection import Survey, survey_built_in, survey_stored
+from tuner._datasets.inspection import Survey, survey_built_in, survey_stored, with_answers
 from tuner._datasets.intake import IntakeOptions, survey_file
 from tuner._datasets.names import own_datasets
-from tuner._datasets.own_dataset import TRAIN, OwnDataset, bare_splits
+from tuner._datasets.next_steps import next_steps
+from tuner._datasets.own_dataset import OwnDataset, bare_splits
 from tuner._datasets.projects.dataset import refresh_dataset
 from tuner._datasets.projects.project import project_names
+from tuner._datasets.result import DatasetResult, Findings, Outcome
+from tuner._datasets.reviewed import read_answers, read_with_images
 from tuner._datasets.storage import check_name, read_memory, read_own, write_own
-from tuner._datasets.summary import Findings, findings_of, size_problem, some_of
+from tuner._datasets.summary import findings_of, size_problem, some_of
 from tuner._progress import track_images
-from tuner._requests import store_flags
-from tuner._wording import printable, typed
+from tuner._wording import printable
 from tuner._workspace.workspace import Workspace
 
 _BAD_IMAGES_SHOWN = 20
-
-Outcome = Literal["added", "replaced", "unchanged"]
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,18 @@ class CheckResult:
 class AddResult:
     """What `tuner data add` stored."""
 
+    name: str
     outcome: Outcome
     check: CheckResult
     next_steps: dict[str, list[str]]
     """Commands to suggest, each with the lines of a comment that explains it."""
+
+    def public(self) -> DatasetResult:
+        """Return the result as `tuner.add_dataset` and `--json` give it."""
+        findings = vars(self.check.findings)
+        return DatasetResult(
+            **findings, name=self.name, outcome=self.outcome, next=tuple(self.next_steps)
+        )
 
 
 def check_target(
@@ -97,7 +105,9 @@ def _check_built_in(name: str, folder: Path | None) -> CheckResult:
 
 def _check_stored(workspace: Workspace, name: str, images: Path | None) -> CheckResult:
     refresh_dataset(workspace, name, track_images, images)
-    survey = survey_stored(read_own(workspace.datasets, name), images, track_images)
+    answers = read_answers(workspace, name)
+    stored = read_with_images(workspace, name, images, answers, track_images)
+    survey = with_answers(survey_stored(stored, images, track_images), answers)
     if memory := read_memory(workspace.datasets, name):
         survey = replace(survey, memory=memory)
     advice = "If they have moved, give their folder with --data."
@@ -132,28 +142,30 @@ def _check_seed(seed: int | None) -> None:
 
 def add_dataset(
     name: str,
-    path: Path,
+    source: Path | Table,
     options: ReadOptions,
     choices: IntakeOptions,
     overwrite: bool,
     workspace_folder: Path | None,
+    track: ProgressTracker = track_images,
 ) -> AddResult:
-    """Store a label file as the dataset `name`. The dataset is written only if all checks pass."""
+    """Store a label file or a table as the dataset `name`, but only if all checks pass."""
+    path = source.path if isinstance(source, Table) else source
     _check_seed(choices.seed)
     check_name(name)
     workspace = Workspace.locate(workspace_folder)
     if name in project_names(workspace):
         raise UserError(f"{name} names a project of `tuner annotate`. Choose another name.")
-    earlier = recall(workspace.datasets, name, choices.seed, track_images)
+    earlier = recall(workspace.datasets, name, choices.seed, track)
     if choices.grouping is None and earlier.memory.grouping:
         choices = replace(choices, grouping=earlier.memory.grouping)
-        labels = _read_with_earlier_groups(name, path, options, earlier.memory.grouping)
+        labels = _read_with_earlier_groups(name, source, options, earlier.memory.grouping)
     else:
-        labels = read_label_file(path, options)
+        labels = read_label_file(source, options)
     if problem := size_problem(len(labels.ids), len(labels.classes)):
         raise UserError(f"{path}: {problem}")
 
-    survey = survey_file(path, labels, choices, track_images, earlier)
+    survey = survey_file(path, labels, choices, track, earlier)
     dataset = survey.dataset
     all_are_bad = len(survey.bad) == len(labels.ids)
     if survey.bad and (all_are_bad or not choices.skip_bad):
@@ -164,18 +176,20 @@ def add_dataset(
         raise _bare_split_error(path, unlabelled_splits[0], survey, bool(earlier.memory.records))
 
     outcome = _outcome(workspace, name, survey, overwrite)
+    answers = read_answers(workspace, name)
     workspace.create()
     write_own(workspace.datasets, name, dataset, survey.fingerprint, survey.images, survey.memory)
+    survey = with_answers(survey, answers)
     check = _check_result(survey, skipped=True, advice=_write_bad_images(survey, workspace, name))
-    return AddResult(outcome, check, _next_steps(name, dataset, workspace_folder))
+    return AddResult(name, outcome, check, next_steps(name, survey.dataset, workspace_folder))
 
 
 def _read_with_earlier_groups(
-    name: str, path: Path, options: ReadOptions, grouping: Grouping
+    name: str, source: Path | Table, options: ReadOptions, grouping: Grouping
 ) -> LabelFile:
     """Read the file with the group column that the dataset was added with, if it had one."""
     try:
-        return read_label_file(path, replace(options, group_column=grouping.column or None))
+        return read_label_file(source, replace(options, group_column=grouping.column or None))
     except UserError as error:
         if "--group-column" not in str(error):
             raise
@@ -242,30 +256,3 @@ def _hash_extras(dataset: OwnDataset) -> str:
     """Hash the counts, super-classes and box areas, which the dataset's fingerprint leaves out."""
     areas = None if dataset.box_areas is None else dataset.box_areas.sorted_indices().data
     return fingerprint(dataset.counts, dataset.super_classes, areas)
-
-
-def _next_steps(name: str, dataset: OwnDataset, workspace: Path | None) -> dict[str, list[str]]:
-    """Suggest `auto`, and the sweeps that suit what is known about the training images."""
-    preset = ["--preset", "probe"] if dataset.features is None else []
-    workspace_flag = store_flags(None, workspace)
-
-    def sweep(method: str, *settings: str) -> str:
-        return typed("sweep", name, method, *preset, *settings, *workspace_flag)
-
-    steps = {typed("auto", name, *workspace_flag): ["Find the best model for these labels:"]}
-    train = dataset.parts == TRAIN
-    if not dataset.unknown_counts()[train].any():
-        steps[sweep("full")] = ["Or tune one method:"]
-    elif dataset.counts is not None and (dataset.counts[train] != NO_COUNT).any():
-        steps[sweep("cs_cd")] = ["Or tune one method:"]
-    else:
-        # Example values a little above what the labels show, so that the command runs as printed.
-        positives = dataset.positives().sum(axis=1)
-        k_max = min(len(dataset.classes), int(positives.max()) + 3)
-        k_mean = min(round(float(positives.mean()) + 0.5, 1), k_max)
-        steps[sweep("cs", "--set", f"k_mean={k_mean:g}", "--set", f"k_max={k_max}")] = [
-            "Or tune one method, with your own guesses: k_mean is how many classes an image",
-            "really holds on average, labelled or not, and k_max is the most that any image holds.",
-        ]
-        steps[sweep("em")] = ["Or tune one that needs no guess:"]
-    return steps

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -26,6 +27,11 @@ class Grouping:
                 f"--group-pattern {self.pattern} is not a regular expression: {error}. "
                 "For the first folder of each path, write '^([^/]+)/'."
             ) from error
+
+    @classmethod
+    def of_flags(cls, column: str | None, pattern: str | None) -> Self | None:
+        """Return None if neither flag is given. An empty one ends an earlier grouping."""
+        return None if column is None and pattern is None else cls(column or "", pattern or "")
 
     def __bool__(self) -> bool:
         return bool(self.column or self.pattern)

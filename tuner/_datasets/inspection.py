@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, vstack
 
 from trainables.data.dataset import Dataset, Picture, Split
 from trainables.data.splits import split_dataset
+from tuner._datasets.corrections import apply_answers
 from tuner._datasets.digests import (
     ProgressTracker,
     hash_inputs,
@@ -22,6 +23,7 @@ from tuner._datasets.digests import (
 )
 from tuner._datasets.formats.content import PRESENT, UNSURE
 from tuner._datasets.own_dataset import SPLITS, OwnDataset
+from tuner._datasets.projects.queue_answers import ImageAnswer
 from tuner._datasets.split_memory import SplitMemory
 from tuner._datasets.storage import Stored
 
@@ -44,11 +46,13 @@ class Survey:
     """Says whether the splits are the label file's own or were drawn at random."""
     warnings: tuple[str, ...] = ()
     digests: Mapping[int, str] = field(default_factory=dict)
-    """For a stored dataset, the SHA-256 of each row that could be read."""
+    """The SHA-256 of each row that could be read."""
     memory: SplitMemory = field(default_factory=SplitMemory)
     """The dataset's groups, and what to store so that its images keep their splits."""
     group_conflict: str | None = None
     """Says which groups a label file's own splits divide."""
+    corrected: int = 0
+    """How many labels the answers given in `tuner review` have changed."""
 
 
 def survey_stored(stored: Stored, images: Path | None, track: ProgressTracker) -> Survey:
@@ -62,12 +66,33 @@ def survey_stored(stored: Stored, images: Path | None, track: ProgressTracker) -
     else:
         fingerprint = sweep_fingerprint(dataset.for_training(pictures), _by_path(pictures, digests))
     warnings = []
-    if fingerprint != stored.fingerprint:
+    if fingerprint != stored.fingerprint and not stored.has_further_rows:
         warnings.append("some images have changed since they were added, so sweeps start afresh.")
     copies = identical_groups(range(len(dataset.ids)), digests)
     bad = problem_lines(dataset.ids, problems)
     return Survey(
         dataset, fingerprint, copies, folder, bad, warnings=tuple(warnings), digests=digests
+    )
+
+
+def with_answers(survey: Survey, answers: Mapping[str, ImageAnswer]) -> Survey:
+    """Return the survey with the review answers applied, as a sweep would see the dataset."""
+    if not answers or survey.images is None:
+        return survey
+    ids = survey.dataset.ids
+    digests = [survey.digests.get(row, "") for row in range(len(ids))]
+    dataset, corrections = apply_answers(survey.dataset, digests, answers)
+    fingerprint = survey.fingerprint
+    if all(digests):
+        pictures = [survey.images / name for name in ids]
+        by_path = _by_path(pictures, survey.digests)
+        fingerprint = sweep_fingerprint(dataset.for_training(pictures), by_path)
+    return replace(
+        survey,
+        dataset=dataset,
+        fingerprint=fingerprint,
+        warnings=(*survey.warnings, *corrections.warnings),
+        corrected=corrections.changed,
     )
 
 

@@ -133,6 +133,7 @@ def survey_file(
         assumed,
         placement.origin,
         tuple(warnings),
+        digests={position: digests[row] for position, row in enumerate(order) if row in digests},
         memory=memory_after(rows, placement, grouping, earlier),
         group_conflict=placement.conflict,
     )

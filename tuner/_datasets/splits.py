@@ -72,7 +72,7 @@ def assign_splits(
     units = copies[rows]
     if groups is not None:
         settled = _share_splits(settled, groups[rows])
-        units = _linked(units, groups[rows])
+        units = linked_units(units, groups[rows])
     settled = _share_splits(settled, units)
     has_large_units = groups is not None
     splits[rows] = _draw_splits(positives[rows], units, settled, rule.drawn, seed, has_large_units)
@@ -86,7 +86,7 @@ def _share_splits(splits: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.where(splits == UNASSIGNED, split_of_unit[units], splits)
 
 
-def _linked(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def linked_units(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Return a number for each row, which is equal for rows that groups and copies connect."""
     # The graph has a node for each group and for each distinct image. Each row is an edge.
     image_nodes = groups.max() + 1 + copies

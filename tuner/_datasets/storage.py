@@ -1,6 +1,7 @@
 """Writes and reads users' datasets. Each is one `NAME.npz`, with everything but the images."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
@@ -33,6 +34,8 @@ class Stored:
     """The fingerprint at the time when the dataset was added."""
     image_folders: tuple[Path, ...]
     """Where to look for the images: first relative to the workspace, then at their old path."""
+    has_further_rows: bool = False
+    """True if rows were added after reading, which `fingerprint` does not cover."""
 
     def folder(self) -> Path | None:
         """Return the folder that holds the images now, or None for a feature table."""
@@ -66,13 +69,18 @@ def load_own(folder: Path, name: str, images: Path | None) -> Dataset:
     """Load a stored dataset for training. `images` replaces its stored image folder."""
     stored = read_own(folder, name)
     _, pictures = stored.locate(images)
+    check_images_exist(name, pictures)
+    return stored.dataset.for_training(pictures)
+
+
+def check_images_exist(name: str, pictures: Sequence[Path]) -> None:
+    """Raise a `UserError` that lists the dataset's missing images, if it has any."""
     if missing := [path for path in pictures if not path.is_file()]:
         remedy = (
             "If they have moved, give their folder with --data. If they are gone, run "
             f"`tuner data add {name}` again with --skip-bad --replace."
         )
         raise image_problems("missing", missing, remedy)
-    return stored.dataset.for_training(pictures)
 
 
 def check_name(name: str) -> None:

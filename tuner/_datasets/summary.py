@@ -4,7 +4,6 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from trainables.data.dataset import NO_COUNT
 from tuner._datasets.formats.content import ABSENT, PRESENT, LabelFile
 from tuner._datasets.inspection import Survey
 from tuner._datasets.own_dataset import MAX_ENTRIES, SPLITS, OwnDataset
+from tuner._datasets.result import Findings, SplitFacts
 
 _NEARLY_ALL = 0.9
 _MAX_USES_OF_A_TYPO = 2
@@ -19,42 +19,6 @@ _MAX_USES_OF_A_TYPO = 2
 _MIN_SIMILARITY = 0.8
 _MAX_CLASSES_COMPARED = 1000
 """Comparing names takes quadratic time, and nobody types more classes than this by hand."""
-
-
-@dataclass(frozen=True)
-class SplitFacts:
-    """Statistics of one split. `k` is the number of positive labels of an image."""
-
-    images: int
-    k_mean: float
-    k_max: int
-    unlabelled: int
-    """How many images have no positive label."""
-    partial: bool
-    """True if any label is unknown."""
-
-
-@dataclass(frozen=True)
-class Findings:
-    """Statistics and warnings for a dataset. The fields are the keys of the commands' JSON."""
-
-    format: str
-    assumed: str
-    """`full` or `partial`."""
-    classes: tuple[str, ...]
-    images: int
-    positives: int
-    negatives: int
-    unknown: int
-    counted: int
-    """For how many images the user gave the number of classes present."""
-    class_counts: dict[str, int]
-    splits: dict[str, SplitFacts]
-    groups: int | None
-    """How many groups are each kept in one split, or None if the images are not grouped."""
-    bad_images: int
-    fingerprint: str
-    warnings: tuple[str, ...]
 
 
 def findings_of(survey: Survey) -> Findings:
@@ -83,6 +47,7 @@ def findings_of(survey: Survey) -> Findings:
         bad_images=len(survey.bad),
         fingerprint=survey.fingerprint,
         warnings=warnings,
+        corrected=survey.corrected,
     )
 
 

@@ -22,6 +22,8 @@ REQUIRED = {
     tuner.report: {},
     tuner.export: {"dataset": "digits"},
     tuner.predict: {"model": "model.safetensors", "inputs": "images"},
+    tuner.add_dataset: {"name": "pets", "labels": "labels.csv"},
+    tuner.review: {"dataset": "digits"},
     tuner.jobs: {},
     **{each: {"job": "a1"} for each in (tuner.logs, tuner.wait, tuner.cancel, tuner.resume)},
 }

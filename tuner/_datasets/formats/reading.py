@@ -30,6 +30,7 @@ from tuner._datasets.formats.sources import (
     read_xml,
     suffix_of,
 )
+from tuner._datasets.formats.table import Table
 from tuner._datasets.formats.workbook import read_workbook
 
 _UNSUPPORTED = {
@@ -48,14 +49,17 @@ _DAMAGED_FILE_ERRORS = (
 )
 
 
-def read_label_file(path: Path, options: ReadOptions = ReadOptions()) -> LabelFile:  # noqa: B008
-    """Read a label file or a folder in any known format, and apply `--classes` to it."""
+def read_label_file(source: Path | Table, options: ReadOptions = ReadOptions()) -> LabelFile:  # noqa: B008
+    """Read a label file, a folder or a table in memory, and apply `--classes` to it."""
+    path = source.path if isinstance(source, Table) else source
     if options.minus_one not in (None, "negative", "unknown"):
         raise unknown_choice("--minus-one", str(options.minus_one), ("negative", "unknown"))
     if options.blank not in (None, "negative", "unknown"):
         raise unknown_choice("--blank", str(options.blank), ("negative", "unknown"))
     with encoding_warnings() as guessed_encodings:
-        if path.is_dir():
+        if isinstance(source, Table):
+            file = read_table(source, options)
+        elif path.is_dir():
             with _as_user_errors(path):
                 file = read_folder(path, options, _read_file)
         else:

@@ -13,6 +13,8 @@ from search_spaces.errors import UserError
 from tuner._datasets.formats.headings import heading_key
 from tuner._datasets.formats.values import parse_cell
 
+_ROW_WORDS = {"Parquet": "row", "Excel": "row", "JSON": "entry", "DataFrame": "position"}
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -69,7 +71,7 @@ def column_of(name: str, texts: Iterable[str]) -> Column:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The columns of a CSV file, a Parquet file, an Excel sheet or a JSON object for each row."""
+    """The columns of a CSV file, a Parquet file, an Excel sheet, a DataFrame or JSON objects."""
 
     path: Path
     kind: str
@@ -87,7 +89,7 @@ class Table:
     def location(self, column: Column, code: int) -> str:
         """Return the file and line on which a value first occurs, for a message."""
         row = int(np.argmax(column.codes == code))
-        unit = {"Parquet": "row", "Excel": "row", "JSON": "entry"}.get(self.kind, "line")
+        unit = _ROW_WORDS.get(self.kind, "line")
         return f"{self.row_files[row] if self.row_files else self.path}, {unit} {self.lines[row]}"
 
     def bad_value(self, column: Column, code: int, complaint: str) -> UserError:
