@@ -44,6 +44,8 @@ def locate_plugin(name: str) -> Path:
     path = Path(name).expanduser()
     if path.is_file():
         return path.resolve()
+    if (path / "__init__.py").is_file():
+        return (path / "__init__.py").resolve()
     if all(part.isidentifier() for part in name.split(".")) and path.suffix != ".py":
         nearby = Path(*name.split(".")).with_suffix(".py")
         if nearby.is_file():
@@ -56,6 +58,15 @@ def locate_plugin(name: str) -> Path:
             return Path(spec.origin).resolve()
     hint = nearest_hint(name, map(str, path.parent.glob("*.py")))
     raise UserError(f"--plugin {name} is neither a file nor an installed module.{hint}")
+
+
+def plugin_files(name: str) -> list[Path]:
+    """Return the files of the plug-in that `--plugin` names. This executes it.
+
+    Its own file is first. Then come the modules of its package and those beside it that it
+    imports, and the files that it reads. Copied with their relative paths, they load as it does.
+    """
+    return run_plugin(locate_plugin(name)).files
 
 
 def reloaded(loss: type[Loss]) -> type[Loss]:

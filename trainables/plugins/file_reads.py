@@ -4,10 +4,12 @@ import functools
 import os
 import sys
 import sysconfig
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -87,9 +89,23 @@ def _place_in_plugin(frame: FrameType | None) -> str | None:
     return None
 
 
+def lines_in_plugin(error: BaseException) -> list[str]:
+    """Return each file and line of a plug-in that the error passed through, the innermost last."""
+    return [
+        f"{frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).startswith(PRIVATE_PREFIX)
+    ]
+
+
+def packages_around(file: Path) -> list[Path]:
+    """Return the folders of the packages that hold this file, the outermost first."""
+    return list(takewhile(lambda folder: (folder / "__init__.py").is_file(), file.parents))[::-1]
+
+
 def _belongs_to_the_system(path: Path, plugin: Path) -> bool:
     """Say whether the file is the system's, Python's or another package's."""
-    folder = plugin.parent
+    folder = next(iter(packages_around(plugin)), plugin.parent)
     if INSTALL_FOLDERS & set(folder.parts[:-1]) and path.is_relative_to(folder):
         return False  # An installed plug-in's own package holds the file.
     if INSTALL_FOLDERS & set(path.parts):

@@ -21,6 +21,7 @@ from trainables.evaluation.metrics import validation_metrics
 from trainables.io.files import is_disk_full
 from trainables.methods.interface import Batch, Predictions
 from trainables.models.devices import choose_device
+from trainables.plugins.file_reads import lines_in_plugin
 from trainables.training.loop import Pack
 from trainables.training.state import member_state, restore_member
 from trainables.worker.batch_size import BatchTooLargeError, check_batch_fits
@@ -75,7 +76,7 @@ def run_job(
     except (Exception, SystemExit) as error:
         if _is_ray_stopping_the_worker(error):
             raise
-        yield _error_result(error, job.setup.loss.plugin)
+        yield _error_result(error)
     if device.type == "cuda":  # Free the GPU's memory for the other workers that share it.
         torch.cuda.synchronize()  # After a CUDA error this raises, so Ray replaces the worker.
         gc.collect()
@@ -112,7 +113,7 @@ def _is_ray_stopping_the_worker(error: BaseException) -> bool:
     return isinstance(error, SystemExit) and frame.f_globals.get("__name__", "").startswith("ray.")
 
 
-def _error_result(error: Exception | SystemExit, plugin: Path | None) -> StepResult:
+def _error_result(error: Exception | SystemExit) -> StepResult:
     """Describe an error and classify its cause. An OSError in a plug-in is the trial's fault."""
     if isinstance(error, SystemExit):
         cause = f"the trial's code called sys.exit({error.code!r}). Raise an exception instead."
@@ -121,7 +122,7 @@ def _error_result(error: Exception | SystemExit, plugin: Path | None) -> StepRes
         return StepResult(error=str(error), fault="trial")
     if is_disk_full(error):
         return StepResult(error=f"a disk of {platform.node()} is full: {error}", fault="node")
-    in_plugin = any(f.filename == str(plugin) for f in traceback.extract_tb(error.__traceback__))
+    in_plugin = bool(lines_in_plugin(error))
     if isinstance(error, LostCheckpointError | LostInputError | OSError) and not in_plugin:
         return StepResult(error=str(error), fault="storage")
     text = f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"

@@ -42,9 +42,8 @@ class Captured:
         sys.path.extend(path for path in self.import_paths if path not in sys.path)
         for copy, submitted in self.plugin_hashes.items():
             plugin = folder / copy
-            # Python would otherwise find the originals of the modules beside it first.
-            if str(Path("/", copy).parent) in sys.path:
-                sys.path.insert(0, str(plugin.parent))
+            # Python could otherwise find the originals of the modules beside it first.
+            sys.path.insert(0, str(plugin.parent))
             if _load(plugin)[0] != submitted:
                 raise UserError(
                     f"the plug-in /{copy} reads a file that has changed since the job was "
@@ -114,7 +113,7 @@ def _load(plugin: Path) -> tuple[str, list[Path]]:
 
     loaded = run_plugin(plugin)
     content = fingerprint(list(loaded.sources.values()), list(loaded.file_digests.values()))
-    return content, [*map(Path, loaded.sources), *loaded.opened]
+    return content, loaded.files
 
 
 def _study_file(request: StudyRequest) -> Path | None:
