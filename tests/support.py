@@ -122,12 +122,16 @@ def result_of(process, imports=None):
 def browser_page():
     from playwright.sync_api import sync_playwright
 
+    with sync_playwright() as playwright:
+        yield launch_chromium(playwright).new_page()
+
+
+def launch_chromium(playwright):
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if not chromium:
         pytest.skip("no chromium or google-chrome on PATH")
-    with sync_playwright() as playwright:
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=chromium, args=[only_loopback]).new_page()
+    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    return playwright.chromium.launch(executable_path=chromium, args=[only_loopback])
 
 
 def write_picture(path, seed):

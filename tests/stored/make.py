@@ -11,8 +11,11 @@ from pathlib import Path
 from PIL import Image
 
 from trainables.data.benchmarks.digits import make_digits
+from tuner._annotate.assignments import Seat
+from tuner._annotate.messages import Reply
 from tuner._annotate.opening import build_project, locked_project
 from tuner._annotate.task_queue import TaskQueue
+from tuner._annotate.worklist import project_worklist
 from tuner._workspace.workspace import Workspace
 
 # MLflow stores the folder's path and the user's name.
@@ -51,11 +54,12 @@ def write_inputs():
         Workspace(HOME / "tuner-workspace"),
         (HOME / "images", HOME / "classes.txt"),
     )
-    with locked_project(project := build_project(workspace, "answers", "lpa-1", *sources, None)):
-        tasks = TaskQueue(project, "lpa-1", print)
+    project = build_project(workspace, "answers", "lpa-1", *sources, None)
+    with locked_project(project, "lpa-1"):
+        tasks, seat = TaskQueue(project_worklist(project, "lpa-1"), print), Seat("script")
         for index in range(20):
-            image = tasks.turn("script").task.name
-            tasks.answer(f"answer-{index}", "script", image, 1 + index % 3, tags[image][:1], None)
+            item = tasks.item(tasks.turn(seat).task.key)
+            tasks.answer(seat, item, Reply(f"answer-{index}", 1 + index % 3, tags[item.image][:1]))
 
 
 def main(out):

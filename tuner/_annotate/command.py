@@ -1,7 +1,7 @@
 """`tuner annotate`: serves a project's labelling page, or summarises the answers so far."""
 
-import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
@@ -11,21 +11,22 @@ from trainables.data.dataset import NO_COUNT
 from tuner._annotate.access import Access
 from tuner._annotate.opening import build_project, locked_project, project_name
 from tuner._annotate.quality import Truth, read_truth
-from tuner._annotate.server import create_app, serve
+from tuner._annotate.server import DEFAULT_PORT, create_app, serve, warn, warn_of_unreadable
+from tuner._annotate.suggestions import Suggester, Suggestions
 from tuner._annotate.summary import Summary, summarise
 from tuner._annotate.task_queue import TaskQueue
+from tuner._annotate.worklist import project_worklist
 from tuner._datasets.formats.content import ReadOptions
 from tuner._datasets.own_dataset import TRAIN, OwnDataset, bare_splits
-from tuner._datasets.projects.classes import MODES
-from tuner._datasets.projects.dataset import dataset_of_answers, unanswered
-from tuner._datasets.projects.journal import History
+from tuner._datasets.projects.classes import MODES, MODES_WITH_SUPER_CLASSES
+from tuner._datasets.projects.content import match_files
+from tuner._datasets.projects.merging import dataset_of_answers
 from tuner._datasets.projects.project import Project, load_project
 from tuner._ports import listen
+from tuner._progress import open_progress
 from tuner._requests import store_flags
-from tuner._wording import printable, typed
+from tuner._wording import typed
 from tuner._workspace.workspace import Workspace
-
-_DEFAULT_PORT = 8765
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class AnnotateRequest:
     mode: str | None
     truth: Path | None
     truth_options: ReadOptions
+    suggest: str | None
+    keep_replaced: bool
     workspace: Path | None
 
 
@@ -70,34 +73,55 @@ def serve_project(
     name = project_name(request.name, request.images)
     if request.mode is None:
         raise UserError(f"give a --mode: {', '.join(MODES)}. See `tuner annotate --help`.")
-    project = build_project(
-        workspace, name, request.mode, request.images, request.classes, request.encoding
-    )
+    mode, keep = request.mode, request.keep_replaced
+    if request.suggest and mode in MODES_WITH_SUPER_CLASSES:
+        raise UserError(
+            f"--mode {mode} takes the first class in a random order, which a suggestion would "
+            "bypass. Leave out --suggest, or use lpa-1, ipa or count."
+        )
+    sources = request.images, request.classes, request.encoding
+    project = build_project(workspace, name, mode, *sources, keep)
     truth = _read_truth(request, project)
-    with (
-        listen(str(access.address), _DEFAULT_PORT, port) as listener,
-        locked_project(project),
-    ):
-        tasks = TaskQueue(project, request.mode, _warn_of_unreadable)
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(str(access.address), DEFAULT_PORT, port))
+        suggester = _load_suggester(request.suggest, project) if request.suggest else None
+        stack.enter_context(locked_project(project, mode, keep))
+        tasks = TaskQueue(project_worklist(project, mode), warn_of_unreadable)
+        for warning in (*tasks.worklist.warnings, *(suggester.warnings if suggester else ())):
+            warn(warning)
+        suggestions = None
+        if suggester:
+            suggestions = Suggestions(suggester, tasks.is_assigned, warn)
+            stack.callback(suggestions.close)
         try:
             on_start(tasks, access.url(listener.getsockname()[1]))
-            serve(create_app(tasks, truth, access), listener)
-            raise ChildProcessError("the web server stopped unexpectedly")
+            serve(create_app(tasks, access, truth, suggestions), listener)
         except KeyboardInterrupt as interrupt:
-            status = _status(request, project, tasks.history(), truth)
+            status = _status(request, project, truth)
             interrupt.add_note(f"Every answer is saved.\n\n{describe(status)}")
             raise
+
+
+def _load_suggester(source: str, project: Project) -> Suggester:
+    with open_progress() as progress:
+        progress.show("Loading the model for suggestions")
+        from tuner._annotate.suggesters import load_suggester  # It imports torch.
+
+        return load_suggester(source, project, progress)
 
 
 def summarise_project(request: AnnotateRequest) -> tuple[ProjectStatus, list[Path]]:
     """Summarise a project's answers and draw them. Return the status and the figures' files."""
     from tuner._annotate.figures import write_figures  # Serving the page needs no matplotlib.
 
+    if request.suggest or request.keep_replaced:
+        raise UserError("--suggest and --keep-replaced are for serving the page, not --summary.")
     workspace = Workspace.locate(request.workspace)
     project = load_project(workspace, project_name(request.name, request.images))
     if request.images is not None and not project.image_folder.is_dir():
         project = replace(project, image_folder=request.images.expanduser().resolve())
-    status = _status(request, project, project.history(), _read_truth(request, project))
+    project = match_files(project).project  # The truth names the files as they are now.
+    status = _status(request, project, _read_truth(request, project))
     return status, write_figures(status.summary, workspace.reports / f"{project.name}-labelling")
 
 
@@ -108,7 +132,9 @@ def suited_methods(dataset: OwnDataset) -> list[str]:
     """
     if bare_splits(dataset):
         return []
-    if unanswered(dataset).any():
+    unlabelled = dataset.unlabelled()
+    # ipa_pl has no use for an answer that is older than some class.
+    if unlabelled.any() and (dataset.whole | unlabelled).all():
         return ["ipa_pl"]
     if dataset.whole.all():
         return ["full"]
@@ -126,19 +152,15 @@ def _read_truth(request: AnnotateRequest, project: Project) -> Truth | None:
     return read_truth(request.truth, project, request.truth_options) if request.truth else None
 
 
-def _warn_of_unreadable(image: str) -> None:
-    print(f"Warning: {printable(image)} is missing or corrupt, and is left out.", file=sys.stderr)
-
-
-def _status(
-    request: AnnotateRequest, project: Project, history: History, truth: Truth | None
-) -> ProjectStatus:
+def _status(request: AnnotateRequest, project: Project, truth: Truth | None) -> ProjectStatus:
+    matched = match_files(project)
+    project, history = matched.project, matched.history
     flags = ["--preset", "probe", *store_flags(None, request.workspace)]
     methods = suited_methods(dataset_of_answers(project, history))
     return ProjectStatus(
         name=project.name,
         images=len(project.images),
-        labelled=len({answer.image for answer in history.answers()}),
-        summary=summarise(history, truth),
+        labelled=len({answer.image for answer in history.final_answers()}),
+        summary=summarise(history, project.classes, truth, matched.warnings()),
         next_steps=[typed("sweep", project.name, method, *flags) for method in methods],
     )

@@ -6,21 +6,20 @@ from pathlib import Path
 
 from search_spaces.errors import UserError
 from trainables.data.benchmarks.catalogue import DATASETS
-from trainables.io.fingerprints import sha256_of
 from tuner._datasets.formats import limits
 from tuner._datasets.formats.class_file import read_class_file, super_classes_of
 from tuner._datasets.formats.class_forms import FORMS_HINT, ClassEntry
 from tuner._datasets.formats.collector import fold, some, tidy
 from tuner._datasets.names import NAME, slug_of
+from tuner._datasets.projects.class_lists import ClassLists, record_of
 from tuner._datasets.projects.classes import MODES, MODES_WITH_SUPER_CLASSES, Classes
+from tuner._datasets.projects.content import match_files
 from tuner._datasets.projects.dataset import was_added
-from tuner._datasets.projects.journal import Entry, read_history
-from tuner._datasets.projects.project import Project, journal_path, load_project, project_names
+from tuner._datasets.projects.journal import History, append
+from tuner._datasets.projects.project import Project, images_in, load_project, project_names
 from tuner._datasets.unlabelled import find_inputs
 from tuner._workspace.locks import SharedLocks
 from tuner._workspace.workspace import Workspace
-
-_IMAGES_COMPARED = 20
 
 
 def project_name(given: str | None, images: Path | None) -> str:
@@ -50,8 +49,9 @@ def build_project(
     images: Path | None,
     classes_file: Path | None,
     encoding: str | None,
+    keep_replaced: bool = False,
 ) -> Project:
-    """Build a project from the flags, without writing anything.
+    """Build a project from the flags, without changing what is stored.
 
     If the project exists already, it keeps the classes and image folder that the flags leave out.
     """
@@ -77,54 +77,52 @@ def build_project(
     else:
         raise UserError(f"{name} is a new project. Give the folder of its images.")
     project = Project(workspace, name, classes, folder.resolve(), _images_in(folder, workspace))
-    if answers := read_history(journal_path(workspace, name)).answers():
-        _check_same_classes(project, earlier.classes if earlier else None, answers)
+    history = project.history()
+    if history.answers():
+        _check_no_class_is_lost(project, earlier.classes if earlier else None, history)
         if earlier is None or earlier.image_folder != project.image_folder:
-            _check_same_images(project, answers)
+            _check_same_images(project, keep_replaced)
     return project
 
 
 def _images_in(folder: Path, workspace: Workspace) -> tuple[str, ...]:
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give the folder of the images.")
-    names = [path.relative_to(folder).as_posix() for path in find_inputs([folder], images=True)]
-    if workspace.root.is_relative_to(folder.resolve()):
-        # The workspace lies inside the image folder, so leave out the figures that it holds.
-        inside = workspace.root.relative_to(folder.resolve())
-        excluded = tuple(f"{(inside / part).as_posix()}/" for part in ("reports", "mlflow"))
-        names = [name for name in names if not name.startswith(excluded)]
-    if not names:
-        raise UserError(f"{folder} holds no image outside the workspace. Give another folder.")
-    return tuple(sorted(names))
+    if names := images_in(folder.resolve(), workspace):
+        return names
+    find_inputs([folder], images=True)  # It explains a folder that is missing or empty.
+    raise UserError(f"{folder} holds no image outside the workspace. Give another folder.")
 
 
-def _check_same_classes(project: Project, earlier: Classes | None, answers: list[Entry]) -> None:
-    """Reject changed classes. Even an added one would make an earlier "none of these" wrong."""
-    names = set(project.classes.names)
+def _check_no_class_is_lost(project: Project, earlier: Classes | None, history: History) -> None:
+    """Classes may be added. One that an answer had to choose from may not go."""
+    answers = history.answers()
+    used = {label for answer in answers for label in answer.labels}
     if earlier is not None:
-        changed = names ^ set(earlier.names)
-    else:
-        changed = {label for answer in answers for label in answer.labels} - names
-    if changed:
+        lists = ClassLists(history, earlier)
+        used = used.union(*{lists.offered(answer) for answer in answers})
+    if lost := used - set(project.classes.names):
         raise UserError(
             f"{project.name} has answers for other classes than these: they differ in "
-            f"{some(sorted(changed))}. Give the same --classes, or choose another --name."
+            f"{some(sorted(lost))}. Classes can be added, but not removed or renamed. Put them "
+            "back, leave out --classes, or choose another --name."
         )
 
 
-def _check_same_images(project: Project, answers: list[Entry]) -> None:
-    """Reject a new image folder, unless it holds an answered image with the same content."""
-    listed = set(project.images)
-    shared = [answer for answer in answers if answer.image in listed][:_IMAGES_COMPARED]
-    if not any(sha256_of(project.image_folder / each.image) == each.sha256 for each in shared):
+def _check_same_images(project: Project, keep_replaced: bool) -> None:
+    """Reject a new image folder, unless it holds an image that has an answer."""
+    matched = match_files(project)
+    found = {answer.image for answer in matched.history.final_answers()} - set(matched.missing)
+    if not found and not (keep_replaced and matched.replaced):
+        copies = " If they are edited copies, add --keep-replaced." if matched.replaced else ""
         raise UserError(
             f"{project.name} has answers for other images than those in {project.image_folder}. "
-            "Give that folder a project of its own with --name."
+            f"Give that folder a project of its own with --name.{copies}"
         )
 
 
 @contextmanager
-def locked_project(project: Project) -> Iterator[None]:
+def locked_project(project: Project, mode: str, keep_replaced: bool = False) -> Iterator[None]:
     """Save the project, and lock it so that no second server writes to its journal."""
     project.workspace.create()
     locks = SharedLocks(project.workspace.locks)
@@ -134,7 +132,14 @@ def locked_project(project: Project) -> Iterator[None]:
             "address; to change the mode, stop it first."
         )
     try:
+        if project.name in project_names(project.workspace):
+            earlier = load_project(project.workspace, project.name).classes
+            if earlier.identity != project.classes.identity:
+                append(project.journal, record_of(earlier, mode))
         project.save()
+        if keep_replaced:
+            for record in match_files(project).keep_records(mode):
+                append(project.journal, record)
         yield
     finally:
         locks.close()

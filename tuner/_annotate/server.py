@@ -1,11 +1,13 @@
-"""The web server of the labelling page: its routes, and the validation of what the page sends."""
+"""The web server of the labelling page, and its routes."""
 
+import asyncio
 import json
 import socket
+import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
 import uvicorn
 from starlette.applications import Starlette
@@ -21,154 +23,111 @@ from starlette.types import ASGIApp
 from search_spaces.errors import UserError
 from trainables.data.pictures import preview
 from tuner._annotate.access import Access, AccessMiddleware
+from tuner._annotate.messages import HistoryRow
+from tuner._annotate.post_body import PostBody
 from tuner._annotate.quality import Truth
+from tuner._annotate.suggestions import Suggestions
 from tuner._annotate.summary import summarise, summary_table
 from tuner._annotate.task_queue import TaskQueue
-from tuner._datasets.formats.collector import tidy
+from tuner._annotate.worklist import Item
+from tuner._datasets.formats.collector import fold
+from tuner._wording import printable
 
+DEFAULT_PORT = 8765
 _STATIC = Path(__file__).with_name("static")
-_MAX_IMAGE_SIDE = 2048
-_MAX_TEXT_LENGTH = 64
-_MAX_SECONDS = 86_400
+_THUMBNAIL_SIDE = 256
+_HISTORY_ROWS = 48
 
 
-class _PostBody:
-    """The JSON body of a POST from the page.
-
-    Each property validates its field and raises `HTTPException`, so that no bad value reaches
-    the journal.
-    """
-
-    def __init__(self, body: bytes, tasks: TaskQueue) -> None:
-        try:
-            content = json.loads(body)
-        except (ValueError, RecursionError):
-            content = None
-        _require(isinstance(content, dict), "Send a JSON object.")
-        self._content: dict[str, Any] = content
-        self._tasks = tasks
-        if (content.get("project"), content.get("mode")) != (tasks.project.name, tasks.mode):
-            raise HTTPException(409, "The server now has another project or mode. Reload the page.")
-
-    @property
-    def person(self) -> str:
-        return self._text("person", "A name")
-
-    @property
-    def id(self) -> str:
-        return self._text("id", "An id")
-
-    @property
-    def with_skipped(self) -> bool:
-        return self._content.get("with_skipped") is True
-
-    @property
-    def image(self) -> str:
-        name = self._tasks.image_name(str(self._content.get("image")))
-        if name is None:
-            raise HTTPException(409, "The server no longer has this image. Reload the page.")
-        return name
-
-    @property
-    def seconds(self) -> float:
-        seconds = self._content.get("seconds", -1)
-        is_valid = type(seconds) in (int, float) and 0 <= seconds <= _MAX_SECONDS
-        _require(is_valid, f"seconds must be from 0 to {_MAX_SECONDS}.")
-        return round(float(seconds), 3)
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        given = self._content.get("labels", "")
-        _require(isinstance(given, list), "labels must be a list.")
-        labels = tuple(name for name in self._tasks.project.classes.names if name in given)
-        _require(len(labels) == len(given), "labels must name the project's classes, each once.")
-        _require(len(labels) < 2 or self._tasks.mode == "ipa", "This mode takes one label.")
-        return labels
-
-    @property
-    def count(self) -> int | None:
-        if self._tasks.mode != "count":
-            return None
-        if not self.labels:
-            return 0
-        count = self._content.get("count", 0)
-        most = len(self._tasks.project.classes.names)
-        _require(type(count) is int and 1 <= count <= most, f"count must be from 1 to {most}.")
-        return int(count)
-
-    def _text(self, key: str, what: str) -> str:
-        given = self._content.get(key)
-        text = tidy(given) if isinstance(given, str) else ""
-        # Persian and Indic names contain zero-width joiners, which `isprintable` would reject.
-        is_plain = text.replace("\u200c", "").replace("\u200d", "").isprintable()
-        problem = f"{what} must have 1 to {_MAX_TEXT_LENGTH} printable characters."
-        _require(0 < len(text) <= _MAX_TEXT_LENGTH and is_plain, problem)
-        return text
-
-
-def _require(condition: bool, problem: str) -> None:
-    if not condition:
-        raise HTTPException(400, problem)
-
-
-def create_app(tasks: TaskQueue, truth: Truth | None, access: Access) -> Starlette:
+def create_app(
+    tasks: TaskQueue,
+    access: Access,
+    truth: Truth | None = None,
+    suggestions: Suggestions | None = None,
+) -> Starlette:
     """Build the application that serves the page, its images and its JSON API."""
+    worklist = tasks.worklist
 
     def page(request: Request) -> Response:
         return FileResponse(_STATIC / "index.html")
 
     def project(request: Request) -> Response:
-        return _json({"project": tasks.project.name, "mode": tasks.mode})
+        source = suggestions.source if suggestions else None
+        return _json({"project": worklist.name, "mode": tasks.mode, "suggestions": source})
 
     def summary(request: Request) -> Response:
-        found = summarise(tasks.history(), truth)
+        found = summarise(tasks.history(), worklist.classes, truth, worklist.warnings)
         return _json({"table": summary_table(found), "warnings": found.warnings})
 
-    def image(request: Request) -> Response:
-        name = tasks.image_name(request.path_params["key"])
-        if name is None or (jpeg := preview(tasks.path_of(name), _MAX_IMAGE_SIDE)) is None:
+    def item_of(request: Request) -> Item:
+        if (item := tasks.item(request.path_params["key"])) is None:
             raise HTTPException(404)
-        return Response(jpeg, media_type="image/jpeg")
+        return item
 
-    def answer(body: _PostBody) -> None:
-        tasks.answer(body.id, body.person, body.image, body.seconds, body.labels, body.count)
+    def image(request: Request) -> Response:
+        return _jpeg(tasks.picture(item_of(request)))
 
-    def skip(body: _PostBody) -> None:
-        tasks.skip(body.id, body.person, body.image, body.seconds)
+    def thumbnail(request: Request) -> Response:
+        return _jpeg(preview(item_of(request).path, _THUMBNAIL_SIDE))
 
-    def undo(body: _PostBody) -> None:
-        tasks.undo(body.id, body.person)
-
-    def post_route(name: str, act: Callable[[_PostBody], None] | None = None) -> Route:
-        """Make a route that calls `act`, and then replies with the person's next `Turn`."""
-
-        def respond(body: _PostBody) -> Response:
-            try:
-                if act is not None:
-                    act(body)
-            except OSError as error:
-                raise HTTPException(507, f"The server cannot write: {error.strerror}.") from error
-            except UserError as error:
-                raise HTTPException(410, "The image is gone from its folder. Skip it.") from error
-            return _json(asdict(tasks.turn(body.person, body.with_skipped)))
-
-        async def endpoint(request: Request) -> Response:
-            return await run_in_threadpool(respond, _PostBody(await request.body(), tasks))
-
-        return Route(f"/api/{name}", endpoint, methods=["POST"])
+    async def suggestion(request: Request) -> Response:
+        if suggestions is None:
+            raise HTTPException(404)
+        # Waiting here takes none of the threads that serve the images and save the answers.
+        pending = asyncio.wrap_future(suggestions.start(item_of(request)))
+        return _json({"labels": await asyncio.shield(pending)})
 
     routes = [
         Route("/", page),
         Route("/api/project", project),
         Route("/api/summary", summary),
+        Route("/api/suggestions/{key}", suggestion),
         Route("/images/{key}", image),
-        post_route("turn"),
-        post_route("answer", answer),
-        post_route("skip", skip),
-        post_route("undo", undo),
+        Route("/thumbnails/{key}", thumbnail),
+        *_post_routes(tasks),
         Mount("/static", StaticFiles(directory=_STATIC)),
     ]
     return Starlette(routes=routes, middleware=[Middleware(AccessMiddleware, access)])
+
+
+def _post_routes(tasks: TaskQueue) -> list[Route]:
+    def turn(body: PostBody, notice: str = "") -> object:
+        return {**asdict(tasks.turn(body.seat, body.with_skipped)), "notice": notice}
+
+    def history(body: PostBody) -> object:
+        which, text, offset = body.history_query
+        rows = tasks.history_rows(body.seat.person, which)
+        if wanted := fold(text):
+            rows = [row for row in rows if wanted in _text_of(row)]
+        shown = rows[offset : offset + _HISTORY_ROWS]
+        return {"rows": [asdict(row) for row in shown], "total": len(rows)}
+
+    def route(name: str, respond: Callable[[PostBody], object]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            try:
+                body = PostBody(await request.body(), tasks)
+                return _json(await run_in_threadpool(respond, body))
+            except OSError as error:
+                raise HTTPException(507, f"The server cannot write: {error.strerror}.") from error
+            except UserError as error:
+                raise HTTPException(410, "The image is gone from its folder.") from error
+
+        return Route(f"/api/{name}", endpoint, methods=["POST"])
+
+    return [
+        route("turn", turn),
+        route("answer", lambda body: turn(body, tasks.answer(body.seat, body.item, body.answer))),
+        route("skip", lambda body: turn(body, tasks.skip(body.seat, body.item, body.skip))),
+        route("undo", lambda body: turn(body, tasks.undo(body.seat, body.id, body.undoes))),
+        route("history", history),
+        route("edit", lambda body: asdict(tasks.task_to_edit(body.seat, body.item))),
+        route("leave", lambda body: tasks.leave(body.seat)),
+    ]
+
+
+def _text_of(row: HistoryRow) -> str:
+    labels = [label for answer in row.answers for label in answer.labels]
+    return fold(" ".join([row.name, row.question or "", *labels]))
 
 
 def _json(content: object) -> Response:
@@ -176,7 +135,21 @@ def _json(content: object) -> Response:
     return Response(json.dumps(content), media_type="application/json")
 
 
-def serve(app: ASGIApp, listener: socket.socket) -> None:
+def _jpeg(content: bytes | None) -> Response:
+    if content is None:
+        raise HTTPException(404)
+    return Response(content, media_type="image/jpeg")
+
+
+def warn(text: str) -> None:
+    print(f"Warning: {printable(text)}", file=sys.stderr)
+
+
+def warn_of_unreadable(image: str) -> None:
+    warn(f"{image} is missing or corrupt, and is left out.")
+
+
+def serve(app: ASGIApp, listener: socket.socket) -> NoReturn:
     """Serve until a signal arrives. uvicorn finishes the open requests, then raises it again."""
     config = uvicorn.Config(
         app,
@@ -189,3 +162,4 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
         timeout_graceful_shutdown=3,
     )
     uvicorn.Server(config).run([listener])
+    raise ChildProcessError("the web server stopped unexpectedly")

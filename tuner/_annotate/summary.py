@@ -1,13 +1,15 @@
 """Summarises the labelling time and the quality of the answers, for each mode and person."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
 from tuner._annotate.quality import Quality, Truth, quality_of
 from tuner._datasets.formats.collector import some
-from tuner._datasets.projects.classes import MODES
-from tuner._datasets.projects.journal import Entry, History
+from tuner._datasets.projects.class_lists import ClassLists
+from tuner._datasets.projects.classes import MODES, Classes
+from tuner._datasets.projects.disagreements import disagreement_warning, disagreements
+from tuner._datasets.projects.journal import REVIEW, Entry, History
 
 EVERYONE = "(everyone)"
 SCORE_HEADINGS = {
@@ -28,7 +30,10 @@ class AnswerStats:
     skipped: int
     seconds_mean: float | None
     seconds_median: float | None
+    """The mean and the median leave out the assisted answers."""
     quality: Quality | None
+    assisted: int
+    assisted_seconds_mean: float | None
 
 
 @dataclass(frozen=True)
@@ -40,18 +45,31 @@ class ModeSummary:
 
 
 @dataclass(frozen=True)
+class Disagreement:
+    """Different answers for one image in one mode, which nobody has settled."""
+
+    image: str
+    mode: str
+    answers: list[dict[str, object]]
+    """The `person`, `labels` and `count` of each."""
+
+
+@dataclass(frozen=True)
 class Summary:
     """The statistics of each mode that has an answer or a skip."""
 
     modes: dict[str, ModeSummary]
     warnings: list[str]
+    disagreements: list[Disagreement]
 
 
-def summarise(history: History, truth: Truth | None) -> Summary:
+def summarise(
+    history: History, classes: Classes, truth: Truth | None, file_warnings: Iterable[str] = ()
+) -> Summary:
     """Summarise the answers and skips that were not undone. Without `truth` there is no quality."""
     current = history.standing()
     modes = {}
-    for mode in MODES:
+    for mode in (*MODES, REVIEW):
         if entries := [entry for entry in current if entry.mode == mode]:
             people = {
                 person: _answer_stats([entry for entry in entries if entry.person == person], truth)
@@ -66,18 +84,30 @@ def summarise(history: History, truth: Truth | None) -> Summary:
         warnings.append(
             f"classes that the truth lacks are not scored: {some(sorted(truth.unlisted))}."
         )
-    return Summary(modes, warnings)
+    warnings += file_warnings
+    if groups := disagreements(history, ClassLists(history, classes)):
+        warnings.append(disagreement_warning(groups))
+    return Summary(modes, warnings, [_disagreement(answers) for answers in groups])
+
+
+def _disagreement(answers: Sequence[Entry]) -> Disagreement:
+    keys = "person", "labels", "count"
+    said = [{key: getattr(answer, key) for key in keys} for answer in answers]
+    return Disagreement(answers[0].image, answers[0].mode, said)
 
 
 def _answer_stats(entries: Sequence[Entry], truth: Truth | None) -> AnswerStats:
     answers = [entry for entry in entries if entry.kind == "answer"]
-    seconds = [answer.seconds for answer in answers]
+    seconds = [answer.seconds for answer in answers if not answer.assisted]
+    assisted = [answer.seconds for answer in answers if answer.assisted]
     return AnswerStats(
         images=len(answers),
         skipped=len(entries) - len(answers),
         seconds_mean=fmean(seconds) if seconds else None,
         seconds_median=median(seconds) if seconds else None,
         quality=quality_of(answers, entries[0].mode, truth) if truth else None,
+        assisted=len(assisted),
+        assisted_seconds_mean=fmean(assisted) if assisted else None,
     )
 
 
@@ -102,6 +132,8 @@ def _cells(mode: str, person: str, stats: AnswerStats) -> dict[str, str]:
         "Skipped": f"{stats.skipped:,}",
         "Mean seconds": _format(stats.seconds_mean, "{:.2f}"),
         "Median": _format(stats.seconds_median, "{:.2f}"),
+        "Assisted": f"{stats.assisted:,}" if stats.assisted else "",
+        "Assisted seconds": _format(stats.assisted_seconds_mean, "{:.2f}"),
     }
     if stats.quality:
         cells["Checked"] = f"{stats.quality.checked:,}"

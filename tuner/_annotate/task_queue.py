@@ -1,238 +1,225 @@
-"""Assigns a project's images to the people who label them, and saves their answers."""
+"""Assigns a worklist's items to the people who label them, and saves their answers."""
 
 import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 
-from trainables.data.pictures import is_readable
-from trainables.io.fingerprints import fingerprint, sha256_of
-from tuner._datasets.projects import journal
-from tuner._datasets.projects.classes import Group
-from tuner._datasets.projects.journal import Entry, History
-from tuner._datasets.projects.project import Project
+from search_spaces.errors import UserError
+from trainables.data.pictures import is_readable, preview
+from trainables.io.fingerprints import sha256_of
+from tuner._annotate.answer_index import AnswerIndex
+from tuner._annotate.assignments import Assignments, Seat
+from tuner._annotate.messages import HistoryRow, Reply, Task, Turn
+from tuner._annotate.views import history_rows, task_of
+from tuner._annotate.worklist import Item, Worklist
+from tuner._datasets.projects.journal import REVIEW, Entry, History, Subject, now
 
-LEASE_SECONDS = 120
-"""After this long without a request, a person's image may go to someone who has none left."""
-
-
-@dataclass(frozen=True)
-class Task:
-    """One image to label, with the classes in the order that the page offers them."""
-
-    key: str
-    """A hash that identifies the image in URLs and requests, so that they contain no path."""
-    name: str
-    groups: list[Group]
-    seconds: float
-    """The time already spent on the image, if an answer for it was undone."""
-
-
-@dataclass(frozen=True)
-class Turn:
-    """What one person's page shows next: an image, if any is left, and the progress so far."""
-
-    task: Task | None
-    next_key: str | None
-    """The key of the image for the page to preload."""
-    answered: int
-    total: int
-    yours: int
-    """How many images this person has answered."""
-    skipped: int
-    with_others: int
-    """If there is no task: how many unanswered images are assigned to other people."""
-    last: Entry | None
-    """The answer or skip that undo would take back."""
-
-
-@dataclass
-class _PersonState:
-    """The images that one person has been given, and what they have done so far."""
-
-    assigned: list[str] = field(default_factory=list)
-    """At most two images: the one on the screen, then the one that is being preloaded."""
-    last_seen: float = 0
-    done: list[Entry] = field(default_factory=list)
-    """The person's answers and skips, oldest first. Undo takes back the last."""
-    skipped: set[str] = field(default_factory=set)
-    seconds_spent: dict[str, float] = field(default_factory=dict)
-    """The seconds already spent on each image whose answer or skip was undone."""
+_MAX_IMAGE_SIDE = 2048
 
 
 class TaskQueue:
-    """Gives each person different images to label in one mode. It is thread-safe.
+    """Gives each person different items to answer in one mode. It is thread-safe.
 
-    Every answer, skip and undo is appended to the project's journal before its method returns.
-    The page chooses each `id`, so that a request that is sent twice counts once.
+    Every answer, skip and undo is appended to the journal before its method returns. Those methods
+    return a notice for the person, or "".
     """
 
     def __init__(
         self,
-        project: Project,
-        mode: str,
+        worklist: Worklist,
         on_unreadable: Callable[[str], None],
-        clock: Callable[[], float] = time.monotonic,
+        clock: Callable[[], float] = time.time,
     ) -> None:
-        self.project, self.mode = project, mode
-        self._on_unreadable, self._clock = on_unreadable, clock
+        self.worklist, self.mode = worklist, worklist.mode
+        self._on_unreadable = on_unreadable
         self._lock = threading.Lock()
-        self._history = project.history()
-        folder = str(project.image_folder)
-        self._keys = {name: fingerprint(project.name, folder, name) for name in project.images}
-        self._names = {key: name for name, key in self._keys.items()}
-        self._people: dict[str, _PersonState] = defaultdict(_PersonState)
-        self._answer_counts: Counter[str] = Counter()
-        self._unreadable: set[str] = set()
-        # Sorting by hash shuffles the images, so that a half-labelled project is a random sample.
-        # Those with no answer in any mode come first.
-        known = {answer.image for answer in self._history.answers()}
-        order = sorted(project.images, key=lambda name: (name in known, fingerprint(name)))
-        self._unanswered = dict.fromkeys(order)
-        for entry in self._history.standing():
-            if entry.mode == mode and entry.image in self._keys:
-                self._apply(entry)
+        self._index = AnswerIndex(worklist)
+        self._items = self._index.items
+        self._by_key = {worklist.key_of(item): item for item in self._items.values()}
+        stored = worklist.folder / f"assigned-{self.mode}.json"
+        self._assignments = Assignments(stored, self._items, clock)
+        self._open = dict.fromkeys(each for each in self._items if each not in self._index.final)
+        self._readable: set[Subject] = set()
+        self._skipped: dict[str, set[Subject]] = defaultdict(set)
+        for person, actions in self._index.actions.items():
+            self._skipped[person] = {e.subject for e in actions.values() if e.kind == "skip"}
 
     @property
     def answered(self) -> int:
-        return len(self._keys) - len(self._unreadable) - len(self._unanswered)
+        return len(self._index.final)
 
-    def image_name(self, key: str) -> str | None:
-        return self._names.get(key)
-
-    def path_of(self, name: str) -> Path:
-        return self.project.image_folder / name
+    def item(self, key: str) -> Item | None:
+        return self._by_key.get(key)
 
     def history(self) -> History:
-        """Return a copy of the journal's entries, which later answers do not change."""
         with self._lock:
-            return replace(self._history, entries=dict(self._history.entries))
+            return self._index.snapshot()
 
-    def turn(self, person: str, with_skipped: bool = False) -> Turn:
-        """Return the person's next image. `with_skipped` offers their skipped images again."""
+    def is_assigned(self, item: Item) -> bool:
         with self._lock:
-            state = self._people[person]
+            return item.subject in self._assignments.held()
+
+    def picture(self, item: Item) -> bytes | None:
+        """Return the image as a JPEG. After a preload, its turn need not decode it again."""
+        if jpeg := preview(item.path, _MAX_IMAGE_SIDE):
+            self._readable.add(item.subject)
+        return jpeg
+
+    def turn(self, seat: Seat, with_skipped: bool = False) -> Turn:
+        """Return the seat's next item. `with_skipped` offers the skipped ones again."""
+        with self._lock:
             if with_skipped:
-                state.skipped.clear()
-            self._assign_images(state)
-            task = self._task(person, state.assigned[0]) if state.assigned else None
-            skipped = sum(name in self._unanswered for name in state.skipped)
+                self._skipped[seat.person].clear()
+            task, upcoming = self._assign(seat)
+            skipped = sum(subject in self._open for subject in self._skipped[seat.person])
             return Turn(
                 task=task,
-                next_key=self._keys[state.assigned[1]] if len(state.assigned) > 1 else None,
+                next_key=self.worklist.key_of(self._items[upcoming]) if upcoming else None,
                 answered=self.answered,
-                total=len(self._keys) - len(self._unreadable),
-                yours=len({entry.image for entry in state.done if entry.kind == "answer"}),
+                total=self.answered + len(self._open),
+                yours=len(self._index.answered_by[seat.person]),
                 skipped=skipped,
-                with_others=0 if task else len(self._unanswered) - skipped,
-                last=state.done[-1] if state.done else None,
+                with_others=0 if task else len(self._open) - skipped,
+                last=self._last_action(seat),
+                disagreements=len(self._index.disputed),
             )
 
-    def answer(
-        self,
-        id: str,
-        person: str,
-        image: str,
-        seconds: float,
-        labels: tuple[str, ...],
-        count: int | None = None,
-    ) -> None:
-        """Save an answer, even if the image has since been assigned to someone else."""
-        digest = sha256_of(self.path_of(image))
-        entry = Entry(
-            id, "answer", person, self.mode, image, _now(), seconds, labels, count, digest
+    def leave(self, seat: Seat) -> None:
+        with self._lock:
+            self._assignments.leave(seat)
+
+    def task_to_edit(self, seat: Seat, item: Item) -> Task:
+        """Return a task that shows the item with the answers that it has."""
+        with self._lock:
+            return task_of(self._index, seat.person, item)
+
+    def answer(self, seat: Seat, item: Item, reply: Reply) -> str:
+        """Save an answer, even if the item has since been assigned to someone else."""
+        digest = reply.sha256 or sha256_of(item.path)
+        is_outdated = False
+        with suppress(UserError):  # If the file has moved, the answer will follow it.
+            is_outdated = bool(reply.sha256) and sha256_of(item.path) != digest
+        with self._lock:
+            entry = self._answer_entry(seat, item, reply, digest)
+            if not self._index.write(entry, is_outdated):
+                return ""
+            if is_outdated:
+                return f"{item.image} was replaced while you had it. Label the new image."
+            self._open.pop(item.subject, None)
+            if item.subject in self._index.disputed:
+                return f"Another answer for {item.image} differs from yours. Settle it in History."
+            return ""
+
+    def skip(self, seat: Seat, item: Item, reply: Reply) -> str:
+        """Stop offering the item to this person. Others can still get it."""
+        with self._lock:
+            if self._index.write(replace(self._entry(seat, item, reply), kind="skip")):
+                self._skipped[seat.person].add(item.subject)
+            return ""
+
+    def undo(self, seat: Seat, id: str, undoes: str | None = None) -> str:
+        """Take back the person's entry `undoes`, or their last. Show its item again, if free."""
+        with self._lock:
+            actions = self._index.actions[seat.person]
+            action = actions.get(undoes) if undoes else self._last_action(seat)
+            if action is None:
+                return ""
+            subject = action.subject
+            entry = Entry(id, "undo", seat.person, self.mode, action.image, now(), undoes=action.id)
+            if not self._index.write(replace(entry, tab=seat.tab, question=action.question)):
+                return ""
+            self._skipped[seat.person].discard(subject)
+            if answers := self._index.final.get(subject):
+                return f"Undone. {action.image} keeps an answer by {answers[-1].person}."
+            self._open = {subject: None, **self._open}  # To the front of the queue.
+            viewer = self._assignments.viewer(subject)
+            if viewer and viewer != seat:
+                return f"Undone, but {viewer.person} is labelling {action.image} now."
+            held = [each for each in self._assignments.held_by(seat) if each != subject]
+            self._assignments.give(seat, [subject, *held][:2])
+            return ""
+
+    def history_rows(self, person: str, which: str) -> list[HistoryRow]:
+        """List the items that are `mine`, newest first, or `disputed`, or `incomplete`."""
+        with self._lock:
+            return history_rows(self._index, person, which)
+
+    def _entry(self, seat: Seat, item: Item, reply: Reply) -> Entry:
+        """Return what an answer and a skip have in common."""
+        # Having seen a suggestion once, a person is no longer unassisted on this image.
+        was_assisted = any(each.assisted for each in self._index.entries(item.subject, seat.person))
+        return Entry(
+            id=reply.id,
+            kind="answer",
+            person=seat.person,
+            mode=self.mode,
+            image=item.image,
+            at=now(),
+            seconds=reply.seconds,
+            tab=seat.tab,
+            assisted=bool(reply.suggested) or was_assisted,
+            suggested=reply.suggested,
+            question=item.question,
         )
-        with self._lock:
-            if self._write(entry):
-                self._apply(entry)
 
-    def skip(self, id: str, person: str, image: str, seconds: float) -> None:
-        """Stop offering the image to this person. Others can still get it."""
-        entry = Entry(id, "skip", person, self.mode, image, _now(), seconds)
-        with self._lock:
-            if self._write(entry):
-                self._apply(entry)
-
-    def undo(self, id: str, person: str) -> None:
-        """Take back the person's last answer or skip, and show its image again."""
-        with self._lock:
-            state = self._people[person]
-            if not state.done:
-                return
-            last = state.done[-1]
-            image = last.image
-            if not self._write(Entry(id, "undo", person, self.mode, image, _now(), undoes=last.id)):
-                return
-            state.done.pop()
-            state.skipped.discard(image)
-            state.seconds_spent[image] = last.seconds
-            if last.kind == "answer":
-                self._answer_counts[image] -= 1
-            if not self._answer_counts[image] and image not in self._unreadable:
-                self._unanswered = {image: None, **self._unanswered}  # To the front of the queue.
-            state.assigned = [image, *(name for name in state.assigned if name != image)][:2]
-
-    def _write(self, entry: Entry) -> bool:
-        """Append the entry to the journal. Return False if its id is there already."""
-        if entry.id in self._history.entries:
-            return False
-        journal.append(self.project.journal, entry)
-        self._history.entries[entry.id] = entry
-        return True
-
-    def _apply(self, entry: Entry) -> None:
-        """Update the queue and the person's state for an answer or a skip."""
-        state = self._people[entry.person]
-        state.done.append(entry)
-        state.seconds_spent.pop(entry.image, None)
-        state.assigned = [name for name in state.assigned if name != entry.image]
-        if entry.kind == "skip":
-            state.skipped.add(entry.image)
-        else:
-            self._answer_counts[entry.image] += 1
-            self._unanswered.pop(entry.image, None)
-
-    def _assign_images(self, state: _PersonState) -> None:
-        """Give the person images until they have two, or none is available."""
-        state.last_seen = self._clock()
-        state.assigned = [
-            name
-            for name in state.assigned
-            if name in self._unanswered or name in state.seconds_spent
-        ]
-        while len(state.assigned) < 2:
-            name = next(self._available(state), None)
-            if name is None:
-                return
-            if is_readable(self.path_of(name)):
-                for other in self._people.values():
-                    other.assigned = [held for held in other.assigned if held != name]
-                state.assigned.append(name)
-            else:
-                del self._unanswered[name]
-                self._unreadable.add(name)
-                self._on_unreadable(name)
-
-    def _available(self, state: _PersonState) -> Iterator[str]:
-        held = {name for other in self._people.values() for name in other.assigned}
-        yield from (
-            name for name in self._unanswered if name not in held and name not in state.skipped
+    def _answer_entry(self, seat: Seat, item: Item, reply: Reply, digest: str) -> Entry:
+        entry = self._entry(seat, item, reply)
+        standing = self._index.final.get(item.subject, [])
+        corrected = [answer for answer in standing if answer.id in reply.replaces]
+        asked: Iterable[str] = ()
+        if self.mode == REVIEW and not reply.unsure:
+            asked = [item.question] if item.question else self.worklist.classes.names
+        return replace(
+            entry,
+            labels=reply.labels,
+            absent=tuple(name for name in asked if name not in reply.labels),
+            count=reply.count,
+            sha256=digest,
+            class_list=reply.class_list or self.worklist.classes.identity,
+            replaces=tuple(answer.id for answer in corrected),
+            assisted=entry.assisted or any(each.person != seat.person for each in corrected),
         )
-        if not state.assigned:
-            # No image is free, so take one that another person has only preloaded, or has left.
-            for other in self._people.values():
-                has_left = state.last_seen - other.last_seen > LEASE_SECONDS
-                spare = other.assigned if has_left else other.assigned[1:]
-                yield from (n for n in spare if n in self._unanswered and n not in state.skipped)
 
-    def _task(self, person: str, name: str) -> Task:
-        # The order of the classes is seeded, so that it is the same after a reload or an undo.
-        groups = self.project.classes.offered(self.mode, fingerprint(person, self.mode, name))
-        return Task(self._keys[name], name, groups, self._people[person].seconds_spent.get(name, 0))
+    def _last_action(self, seat: Seat) -> Entry | None:
+        """Return the person's last action, but none from another tab that is still in use."""
+        for action in reversed(self._index.actions[seat.person].values()):
+            origin = Seat(seat.person, action.tab)
+            if origin == seat or not self._assignments.is_present(origin):
+                return action
+        return None
 
+    def _assign(self, seat: Seat) -> tuple[Task | None, Subject | None]:
+        """Give the seat an item to show and one to preload, as far as there are any."""
+        while True:
+            available = self._available(seat)
+            shown, upcoming = next(available, None), next(available, None)
+            if shown is None:
+                self._assignments.give(seat, [])
+                return None, None
+            item = self._items[shown]
+            with suppress(UserError):
+                if shown in self._readable or is_readable(item.path):
+                    task = task_of(self._index, seat.person, item)
+                    self._assignments.give(seat, [shown, upcoming] if upcoming else [shown])
+                    return task, upcoming
+            del self._open[shown]
+            self._on_unreadable(item.image)
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+    def _available(self, seat: Seat) -> Iterator[Subject]:
+        """Yield what the seat holds, and then what is free."""
+        skipped = self._skipped[seat.person]
+
+        def wanted(subjects: Iterable[Subject]) -> Iterator[Subject]:
+            return (each for each in subjects if each in self._open and each not in skipped)
+
+        own = list(wanted(self._assignments.held_by(seat)))
+        held = self._assignments.held()
+        free = (subject for subject in wanted(self._open) if subject not in held)
+        first = own or list(islice(free, 1))
+        # If nothing is free, take one item that another person has only preloaded, or has left.
+        yield from first or islice(wanted(self._assignments.spare(seat)), 1)
+        yield from free

@@ -41,6 +41,13 @@ def add_annotate_flags(parser: ArgumentParser) -> None:
     add("--summary", action="store_true", help=text)
     text = "a file of full labels to score the answers against"
     add("--truth", type=Path, metavar="LABEL_FILE", help=text)
+    text = (
+        "suggest answers, to accept with Space: from a model that `tuner export` wrote, from the "
+        "class names with `names`, or from them with another image-text model as hf:REPO_OR_FOLDER"
+    )
+    add("--suggest", metavar="MODEL", help=text)
+    text = "keep the answers of images whose files have changed, as after resizing them"
+    add("--keep-replaced", action="store_true", help=text)
     add_serving_flags(parser)
     title = "how to read an ambiguous --truth file (--encoding also applies to --classes)"
     add_reading_flags(parser, title, with_classes=False)
@@ -79,6 +86,8 @@ def run_annotate(arguments: Namespace) -> Output:
         truth=arguments.truth,
         # Here --classes lists the project's classes, not those of the label file.
         truth_options=replace(read_options_of(arguments), classes=None),
+        suggest=arguments.suggest,
+        keep_replaced=arguments.keep_replaced,
         workspace=arguments.workspace,
     )
     if not arguments.summary:
@@ -101,12 +110,12 @@ def run_annotate(arguments: Namespace) -> Output:
 
 
 def _print_start(tasks: "TaskQueue", url: str) -> None:
-    project, classes = tasks.project, tasks.project.classes
+    work, classes = tasks.worklist, tasks.worklist.classes
     super_classes = len(set(classes.super_classes or ()))
     grouping = f" in {super_classes} super-classes" if super_classes else ""
     print(
-        f"{project.name}: {len(classes.names):,} classes{grouping}. "
-        f"{tasks.answered:,} of {len(project.images):,} images are labelled in {tasks.mode}.\n"
+        f"{work.name}: {len(classes.names):,} classes{grouping}. "
+        f"{tasks.answered:,} of {len(work.items):,} images are labelled in {tasks.mode}.\n"
         f"The page is at {url}\nCtrl-C stops it.",
         flush=True,
     )
@@ -114,15 +123,15 @@ def _print_start(tasks: "TaskQueue", url: str) -> None:
 
 
 def _print_start_as_json(tasks: "TaskQueue", url: str) -> None:
-    project = tasks.project
+    work = tasks.worklist
     content = {
         "url": url,
-        "name": project.name,
+        "name": work.name,
         "mode": tasks.mode,
-        "images": len(project.images),
+        "images": len(work.items),
         "labelled": tasks.answered,
-        "classes": project.classes.names,
-        "super_classes": project.classes.super_classes,
+        "classes": work.classes.names,
+        "super_classes": work.classes.super_classes,
     }
     # One line, so that a script can read it while the server keeps running.
     print(json.dumps(content), flush=True)
@@ -130,7 +139,7 @@ def _print_start_as_json(tasks: "TaskQueue", url: str) -> None:
 
 def _describe_status(status: "ProjectStatus") -> str:
     from tuner._annotate.summary import summary_table
-    from tuner._datasets.projects.dataset import ROUND
+    from tuner._datasets.projects.merging import ROUND
 
     if status.next_steps:
         advice = ["Next:", *(f"  {step}" for step in status.next_steps)]

@@ -13,6 +13,8 @@ from tuner._datasets.formats.content import PRESENT, UNSURE
 
 SPLITS = ("train", "val", "test")
 TRAIN, VAL, TEST = range(3)
+ANSWERS_FORMAT = "answers from tuner annotate"
+"""The `format` of a labelling project's dataset."""
 MAX_ENTRIES = 2_000_000_000
 """The limit on images × classes, since training holds the labels as dense arrays."""
 ARRAYS = ("parts", "whole", "counts", "features")
@@ -53,6 +55,12 @@ class OwnDataset:
         """Return int `[N]`: how many of each row's labels are unknown."""
         unmentioned = len(self.classes) - (self.marks != 0).sum(axis=1)
         return np.asarray((self.marks == UNSURE).sum(axis=1) + unmentioned * ~self.whole)
+
+    def unlabelled(self) -> np.ndarray:
+        """Return bool `[N]`: the rows with no positive, unless a person said "none of these"."""
+        if self.format == ANSWERS_FORMAT:
+            return self.unknown_counts() == len(self.classes)
+        return np.asarray(self.positives().sum(axis=1) == 0)
 
     def take(self, rows: np.ndarray) -> Self:
         """Return a dataset with only these rows, in this order."""

@@ -27,9 +27,10 @@ def findings_of(survey: Survey) -> Findings:
     positives = dataset.positives()
     unknown = dataset.unknown_counts()
     per_image = positives.sum(axis=1)
+    unlabelled = dataset.unlabelled()
     splits = {
-        name: _split_facts(per_image[dataset.parts == split], unknown[dataset.parts == split])
-        for split, name in enumerate(SPLITS)
+        name: _split_facts(per_image[rows], unknown[rows], unlabelled[rows])
+        for name, rows in ((name, dataset.parts == split) for split, name in enumerate(SPLITS))
     }
     warnings = *survey.warnings, *_label_warnings(dataset), *_leak_warnings(survey)
     return Findings(
@@ -51,13 +52,15 @@ def findings_of(survey: Survey) -> Findings:
     )
 
 
-def _split_facts(positives_per_image: np.ndarray, unknown_per_image: np.ndarray) -> SplitFacts:
+def _split_facts(
+    positives_per_image: np.ndarray, unknown_per_image: np.ndarray, unlabelled: np.ndarray
+) -> SplitFacts:
     images = len(positives_per_image)
     return SplitFacts(
         images,
         k_mean=float(positives_per_image.sum() / max(images, 1)),
         k_max=int(positives_per_image.max(initial=0)),
-        unlabelled=int((positives_per_image == 0).sum()),
+        unlabelled=int(unlabelled.sum()),
         partial=bool(unknown_per_image.any()),
     )
 
@@ -90,7 +93,7 @@ def _label_warnings(dataset: OwnDataset) -> Iterator[str]:
         elif absent:
             yield f"classes with no positive in {name} ({len(absent):,}): {some_of(absent, 10)}."
     per_image = positives.sum(axis=1)
-    unlabelled = per_image == 0
+    unlabelled = dataset.unlabelled()
     if unlabelled.any():
         has_unknown = dataset.unknown_counts()[unlabelled].any()
         meaning = "are kept" if has_unknown else "count as all-negative"

@@ -8,8 +8,13 @@ from subprocess import Popen, TimeoutExpired
 import pytest
 
 from tests.support import start_tuner, write_picture
+from tests.tuner.annotate.pages import Browsers, ThreadServer, item_of, wait_until_ready
+from tuner._annotate.assignments import Seat
+from tuner._annotate.messages import Reply
 from tuner._annotate.opening import build_project, locked_project
 from tuner._annotate.task_queue import TaskQueue
+from tuner._annotate.worklist import project_worklist
+from tuner._datasets.projects.journal import read_history
 from tuner._workspace.workspace import Workspace
 
 CLASSES = "animal: [cat, dog, fox]\nvehicle: [bus, car]\nplant: [oak, fern]\n"
@@ -32,10 +37,10 @@ def classes(tmp_path):
 def open_queue(workspace, photos, classes):
     """A function that opens a task queue on the project `photos`, without a server."""
 
-    def start(mode, name="photos", on_unreadable=pytest.fail, **more):
+    def start(mode, name="photos", on_unreadable=pytest.fail, keep=False, **more):
         project = build_project(Workspace.locate(workspace), name, mode, photos, classes, None)
-        with locked_project(project):
-            return TaskQueue(project, mode, on_unreadable, **more)
+        with locked_project(project, mode, keep):
+            return TaskQueue(project_worklist(project, mode), on_unreadable, **more)
 
     return start
 
@@ -45,12 +50,23 @@ def answer():
     """A function that labels the person's current image, or a named one, and returns its name."""
     ids = count()
 
-    def give(tasks, *labels, person="first", image=None, seconds=1, count=None):
-        image = image or tasks.turn(person).task.name
-        tasks.answer(f"answer-{next(ids)}", person, image, seconds, labels, count)
+    def give(tasks, *labels, person="first", tab="", image=None, seconds=1, **more):
+        seat = Seat(person, tab)
+        image = image or tasks.turn(seat).task.name
+        tasks.answer(seat, item_of(tasks, image), Reply(f"a{next(ids)}", seconds, labels, **more))
         return image
 
     return give
+
+
+@pytest.fixture
+def answers(workspace):
+    """A function that reads the answers which hold from a project's journal."""
+
+    def read(name="photos"):
+        return read_history(workspace / "annotations" / name / "journal.jsonl").final_answers()
+
+    return read
 
 
 @dataclass
@@ -88,3 +104,51 @@ def serve(workspace, photos, classes):
         process.kill()
         with suppress(ValueError, TimeoutExpired):
             process.communicate(timeout=60)
+
+
+@pytest.fixture
+def host():
+    """A function that serves a task queue from a thread, which is quicker than a command."""
+    servers = []
+
+    def start(tasks, port=0, suggestions=None):
+        servers.append(ThreadServer(tasks, port, suggestions))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture(scope="module")
+def browsers():
+    with Browsers() as launched:
+        yield launched
+
+
+@pytest.fixture
+def browser(request, browsers):
+    """Chromium, unless the test is parametrised with another."""
+    return browsers.get(getattr(request, "param", "chromium"))
+
+
+@pytest.fixture
+def open_page(browser):
+    pages, errors = [], []
+
+    def start(server, person="first", with_clock=False, **options):
+        pages.append(page := browser.new_page(**options))
+        page.on("pageerror", lambda error: errors.append(error))
+        if with_clock:
+            page.clock.install(time=0)
+            page.clock.pause_at(3600)
+        page.goto(server.url)
+        page.fill("#name", person)
+        page.keyboard.press("Enter")
+        wait_until_ready(page)
+        return page
+
+    yield start
+    for page in pages:
+        page.close()
+    assert not errors

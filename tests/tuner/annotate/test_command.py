@@ -10,6 +10,8 @@ from tuner._annotate.figures import panels_of
 from tuner._annotate.opening import build_project, locked_project, project_name
 from tuner._annotate.summary import summarise
 from tuner._cli.main import main
+from tuner._datasets.projects.journal import read_history
+from tuner._datasets.projects.project import load_project
 from tuner._workspace.workspace import Workspace
 
 TRUTH = "image,tags\n00.png,cat dog\n01.png,cat\n02.png,bus\n03.png,fox car oak\n"
@@ -41,6 +43,8 @@ def annotate(workspace, photos, classes, capsys, monkeypatch):
         ("photos --classes flat.txt --mode ipa --port 70000", "--port must be"),
         ("photos --classes flat.txt --mode ipa --host lab", "not an IP address"),
         ("photos --classes flat.txt --mode ipa --token short", "16 or more"),
+        ("photos --classes classes.yaml --mode lpa-2 --suggest names", "Leave out --suggest"),
+        ("photos --summary --keep-replaced", "not --summary"),
         ("photos --summary", "no labelling project 'photos'"),
     ],
 )
@@ -50,11 +54,12 @@ def test_bad_input_is_named_and_nothing_is_written(annotate, workspace, command,
     assert not workspace.exists()
 
 
-def test_a_busy_port_or_project_is_refused(annotate, open_queue):
+def test_a_busy_port_or_project_is_refused(annotate, open_queue, workspace):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         command = f"photos --classes classes.yaml --mode ipa --port {busy.getsockname()[1]}"
         assert "is not free" in annotate(command, status=2)
-    with locked_project(open_queue("ipa").project):
+    open_queue("ipa")
+    with locked_project(load_project(Workspace.locate(workspace), "photos"), "ipa"):
         assert "is serving photos" in annotate("--name photos --mode ipa --port 0", status=2)
 
 
@@ -112,7 +117,8 @@ def test_summary_against_the_truth(annotate, open_queue, answer):
     assert found["warnings"] == ["classes that the truth lacks are not scored: 'fern'."]
     assert len(found["files"]) == 6 and all(Path(file).stat().st_size for file in found["files"])
 
-    (bars,) = panels_of(summarise(single.project.history(), None)).values()
+    work = single.worklist
+    (bars,) = panels_of(summarise(read_history(work.journal), work.classes, None)).values()
     first, second, everyone = (series.y for series in bars.series)
     assert (bars.names[0], first[0], second[0], everyone[0]) == ("lpa-1", 1.5, 6.5, 4)
     assert math.isnan(second[1])

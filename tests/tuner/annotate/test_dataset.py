@@ -6,10 +6,13 @@ import pytest
 import torch
 
 from tests.support import setups_of
+from tests.tuner.annotate.pages import item_of
 from trainables.supervision.cardinality import cardinality_knowledge
 from trainables.training.loop import Pack
 from tuner import UserError, sweep
+from tuner._annotate.assignments import Seat
 from tuner._annotate.command import suited_methods
+from tuner._annotate.messages import Reply
 from tuner._cli.main import main
 from tuner._datasets.own_dataset import SPLITS
 from tuner._datasets.projects.dataset import refresh_dataset
@@ -81,7 +84,7 @@ def test_an_image_keeps_its_split_when_answers_are_added_or_undone(open_queue, a
     undone = answer(tasks, "dog", person="second")
     images += [answer(tasks, "cat") for _ in range(4)]
     later = splits_of(stored())
-    tasks.undo("undo", "second")
+    tasks.undo(Seat("second"), "undo")
     assert early.items() <= later.items()
     assert splits_of(stored()) == {image: later[image] for image in images} != later
     assert undone in later
@@ -125,7 +128,7 @@ def test_the_dataset_is_written_again_only_when_it_has_to_be(open_queue, answer,
     answer(tasks, "cat")
     stored()
     written = path.stat().st_mtime_ns
-    tasks.skip("skip", "first", tasks.turn("first").task.name, 1)
+    tasks.skip(Seat("first"), item_of(tasks, tasks.turn(Seat("first")).task.name), Reply("skip", 1))
     assert len(stored().ids) == 1 and path.stat().st_mtime_ns == written
     path.write_text("damaged")
     assert len(stored().ids) == 1
@@ -202,10 +205,10 @@ def test_a_test_image_is_not_trained_on_after_an_undo_or_a_rename(
         answer(tasks, "cat", person=f"for {number:02}.png", image=f"{number:02}.png")
     before = splits_of(stored())
     undone, renamed = (image for image in before if before[image] != "train")
-    tasks.undo("undo", f"for {undone}")
+    tasks.undo(Seat(f"for {undone}"), "undo")
     (photos / renamed).rename(photos / "new.png")
     tasks = open_queue("ipa")
-    assert splits_of(stored()).keys() == before.keys() - {undone, renamed}
+    assert splits_of(stored()).keys() == before.keys() - {undone, renamed} | {"new.png"}
     for image in (undone, "new.png"):
         answer(tasks, "dog", image=image)
     after = splits_of(stored())

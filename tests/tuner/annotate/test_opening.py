@@ -28,6 +28,8 @@ def read(folder, name, text, encoding="utf-8"):
         ("c.txt", "animal: cat, no\nvehicle: café car\n"),
         ("c.txt", "animal\n  cat\n  no\nvehicle\n  café car\n"),
         ("c.txt", "animal:\n  - cat\n  - no\nvehicle:\n  - café car\n"),
+        ("c.txt", "1 animal\n  1 cat\n  2 no\n2 vehicle\n  3 café car\n"),
+        ("c.txt", "animal\n  1 cat\n  2 no\nvehicle\n  1 café car\n"),
         ("c.yaml", "animal: [cat]\nanimal: [no]\nvehicle: café car\n"),
         ("c.yaml", "cat: animal\nno: animal\ncafé car: vehicle\n"),
         ("c.yaml", "classes:\n- animal: [cat, no]\n- vehicle: [café car]\n"),
@@ -46,6 +48,7 @@ def test_super_classes_in_any_usual_form(tmp_path, name, text):
         ("c.txt", "cat\n\n no \ncafé car\nCat\n"),
         ("c.txt", "cat, no, café car"),
         ("c.txt", "# mine\n1. cat\n2. no\n3. café car\n"),
+        ("c.txt", "0 cat\n1 no\n3 café car\n"),
         ("c.csv", 'class\n"cat"\n"no"\n"café car"\n'),
         ("c.csv", "0,cat\n1,no\n2,café car\n"),
         ("c.csv", "label,name\n0,cat\n1,no\n2,café car\n"),
@@ -61,6 +64,23 @@ def test_plain_lists_in_any_usual_form(tmp_path, name, text):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_encodings_of_spreadsheets(tmp_path, encoding):
     assert read(tmp_path, "c.csv", TABLE, encoding) == Classes(NAMES, PARENTS)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("10 cent", "20 cent", "1 euro"),
+        ("1 euro", "2 euro"),
+        ("1 star", "2 stars", "3 stars"),
+        ("1 euro", "50 cent"),
+        ("2 wheels", "4 doors"),
+    ],
+)
+def test_a_number_that_is_part_of_a_name_stays(tmp_path, names):
+    assert read(tmp_path, "c.txt", "\n".join(names)).names == names
+    assert read(tmp_path, "c.txt", "".join(f"- {name}\n" for name in names)).names == names
+    outline = "first\n" + "".join(f"  {name}\n" for name in names) + "second\n  coin\n"
+    assert read(tmp_path, "c.txt", outline).names == (*names, "coin")
 
 
 def test_names_that_look_like_syntax_stay_names(tmp_path):

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from tests.support import browser_page, flags, result_of, start_tuner
+from tests.support import flags, result_of, start_tuner
+from tests.tuner.annotate.pages import options, press, wait_until_ready
 from tuner._cli.main import main
-from tuner._datasets.projects.journal import read_history
 
 pytestmark = pytest.mark.end_to_end
 
@@ -21,55 +21,6 @@ HIDE = """hidden => {
     Object.defineProperty(document, "hidden", {value: hidden, configurable: true});
     document.dispatchEvent(new Event("visibilitychange"));
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with browser_page() as page:
-        yield page.context.browser
-
-
-@pytest.fixture
-def open_page(browser):
-    pages, errors = [], []
-
-    def start(server, person="first", with_clock=False):
-        pages.append(page := browser.new_page())
-        page.on("pageerror", lambda error: errors.append(error))
-        if with_clock:
-            page.clock.install(time=0)
-            page.clock.pause_at(3600)
-        page.goto(server.url)
-        page.fill("#name", person)
-        page.keyboard.press("Enter")
-        wait_until_ready(page)
-        return page
-
-    yield start
-    for page in pages:
-        page.close()
-    assert not errors
-
-
-@pytest.fixture
-def answers(workspace):
-    return lambda name="photos": read_history(
-        workspace / "annotations" / name / "journal.jsonl"
-    ).answers()
-
-
-def wait_until_ready(page):
-    page.wait_for_selector("body:not([data-state=busy])")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-        wait_until_ready(page)
-
-
-def options(page):
-    return page.locator(".option .name").all_inner_texts()
 
 
 def test_a_sweep_trains_on_the_answers_of_a_killed_server(serve, open_page, workspace, capsys):
@@ -107,7 +58,7 @@ def test_keys_of_lpa_1_and_ctrl_c(serve, open_page, answers, workspace):
     press(page, "u")
     assert page.inner_text("#file") == first and not answers()
     press(page, "ArrowDown", "Enter", "ArrowUp", "Space")
-    press(page, "/", "r", "n", "Enter")
+    press(page, "/", "r", "n", "Enter", "Escape")
     press(page, "s", "n")
     page.click(".option >> text=plant")
     page.click(".option >> text=oak")
@@ -161,8 +112,8 @@ def test_ipa_with_names_that_look_like_markup(serve, open_page, answers, classes
     assert page.locator("td").all_inner_texts()[:3] == ["ipa", markup, "1"]
 
 
-def test_idle_and_hidden_time_are_left_out(serve, open_page, answers):
-    page = open_page(serve("lpa-2"), with_clock=True)
+def test_idle_and_hidden_time_are_left_out(host, open_queue, open_page, answers):
+    page = open_page(host(open_queue("lpa-2")), with_clock=True)
     page.clock.run_for(2_000)
     press(page, "1")
     page.clock.fast_forward(600_000)

@@ -1,23 +1,34 @@
-// The labelling page: it handles keys and clicks, sends each answer, and shows the next image.
+// The labelling page: it shows each task, and turns keys and clicks into answers.
 // It moves on only after the server has confirmed that the answer is saved.
 
+import { ClassCheck } from "./class-check.js";
+import { noteAction } from "./double-clicks.js";
+import { HistoryDialog } from "./history.js";
+import { actionOf } from "./keys.js";
+import { showPicture, zoomIn, zoomOut } from "./picture.js";
 import { Questions } from "./questions.js";
-import { RejectedError, newId, request } from "./server.js";
+import { RejectedError, request } from "./server.js";
+import { Session } from "./session.js";
 import { Stopwatch } from "./stopwatch.js";
+import { fetchSuggestion } from "./suggestions.js";
 import * as view from "./view.js";
 
 const { byId } = view;
-const MODE_NAMES = { "lpa-1": "LPA-I", "lpa-2": "LPA-II", "lpa-3": "LPA-III", ipa: "IPA" };
 const POLL_MILLISECONDS = 5000;
 const NO_CURSOR = -1;
 
 const stopwatch = new Stopwatch();
 const served = await request("project", null, view.showProblem);
-let person = sessionStorage.getItem("person");
+const session = new Session(served, view.showProblem);
+const historyDialog = new HistoryDialog(session, (key, list) => run(() => edit(key, list)));
 let turn = null;
+// The task on the screen: the turn's, or one from the history list that `editing` names.
+let task = null;
+let editing = null;
 let questions = null;
 let cursor = NO_CURSOR;
-let preloaded = null;
+// The suggested classes, or null while they are being computed.
+let suggested = [];
 
 const isBusy = () => document.body.dataset.state === "busy";
 const isDialogOpen = () => document.querySelector("dialog[open]") !== null;
@@ -29,81 +40,121 @@ function updateStopwatch() {
   byId("paused").hidden = true;
 }
 
-// Sends an action and shows the next image. Returns the server's error message, or "".
-async function send(action, content = {}) {
+function keepDraft() {
+  if (!questions || isBusy()) return;
+  const ticked = questions.isMultiSelect ? questions.labels : [];
+  session.keepDraft(task, { seconds: stopwatch.seconds, ticked, suggested });
+}
+
+// Does work that needs the server, and takes no input meanwhile. Returns an error message, or "".
+async function run(work) {
   if (isBusy() && turn) return "";
-  const before = document.body.dataset.state;
+  stopwatch.stop();
+  keepDraft();
+  noteAction();
   document.body.dataset.state = "busy";
-  const about = { id: newId(), person, image: turn?.task?.key, seconds: stopwatch.stop() };
-  const unsaved = action === "turn" ? "" : "Not saved yet. ";
-  const onRetry = (cause) => view.showProblem(`${unsaved}${cause} Trying again…`);
+  let problem = "";
   try {
-    turn = await request(action, { ...served, ...about, ...content }, onRetry);
+    await work();
   } catch (error) {
     if (!(error instanceof RejectedError)) throw error;
-    view.showProblem(unsaved ? `Not saved. ${error.message}` : error.message);
-    document.body.dataset.state = before;
-    return error.message;
+    problem = error.message;
   }
-  view.showProblem("");
-  await showTurn();
-  return "";
-}
-
-function load(key) {
-  const image = Object.assign(new Image(), { src: `images/${key}`, alt: "The image to label" });
-  const loaded = new Promise((resolve) => {
-    image.onload = () => resolve(true);
-    image.onerror = () => resolve(false);
-  });
-  return { key, image, loaded };
-}
-
-async function showTurn() {
-  const { task, next_key: nextKey } = turn;
-  let picture = task && preloaded?.key === task.key ? preloaded : null;
-  if (task && !(await picture?.loaded)) picture = load(task.key);
-  const isShown = Boolean(await picture?.loaded);
-  byId("picture").replaceChildren(...(isShown ? [picture.image] : []));
-  preloaded = nextKey && load(nextKey);
-  const onAnswer = (answer) => send("answer", answer);
-  questions = isShown ? new Questions(served.mode, task.groups, onAnswer) : null;
-  cursor = NO_CURSOR;
-  stopwatch.reset(task?.seconds ?? 0);
-  view.showProgress(turn);
+  view.showProblem(problem);
   document.body.dataset.state = task ? "ready" : "done";
-  draw();
-  byId("options").scrollTop = 0;
   updateStopwatch();
+  return problem;
+}
+
+const nextTurn = (content) => run(async () => showTurn(await session.ask("turn", content)));
+
+function save(action, content) {
+  run(async () => {
+    const saved = await session.save(action, content).catch((error) => {
+      throw Object.assign(error, { message: `Not saved. ${error.message}` });
+    });
+    view.showNotice(saved.notice || (editing && action === "answer" ? `Saved ${task.name}.` : ""));
+    // A list of images that need a second look is worked through to its end.
+    const list = editing !== "mine" && action === "answer" && !saved.notice ? editing : null;
+    const [next] = list ? (await session.ask("history", { list })).rows : [];
+    turn = saved;
+    await (next ? edit(next.key, list) : showTurn(saved));
+  });
+}
+
+function reply(action, content) {
+  const { key: image, name, sha256, class_list, earlier } = task;
+  const replaces = editing ? earlier.map((answer) => answer.id) : [];
+  const about = { image, name, sha256, class_list, replaces, suggested: suggested ?? [] };
+  save(action, { ...about, seconds: stopwatch.stop(), ...content });
+}
+
+async function edit(key, list) {
+  await showTask(await session.ask("edit", { image: key }), list);
+}
+
+async function showTurn(next) {
+  turn = next;
+  await showTask(turn.task, null);
+}
+
+async function showTask(next, list) {
+  const isShown = await showPicture(next?.key, turn.next_key);
+  [task, editing] = [next, list];
+  const draft = task && session.draft(task);
+  const onAnswer = (answer) => reply("answer", answer);
+  const wasSearching = questions?.isSearching;
+  if (!isShown) questions = null;
+  else if (task.question) questions = new ClassCheck(task, onAnswer);
+  else questions = new Questions(served.mode, task, draft?.ticked, onAnswer);
+  // The search stays open, or the next name that is typed would be taken for shortcuts.
+  if (wasSearching) questions?.search(byId("typed").value);
+  cursor = questions?.typed ? 0 : NO_CURSOR;
+  stopwatch.reset(Math.max(task?.seconds ?? 0, draft?.seconds ?? 0));
+  findSuggestion(draft?.suggested);
+  view.showProgress(turn, task, editing, session.person);
+  draw();
+}
+
+// A suggestion that was on the screen before a reload still counts as seen.
+async function findSuggestion(seen) {
+  const about = task;
+  suggested = seen?.length ? seen : (task?.suggested ?? []);
+  if (!served.suggestions || !questions || editing || suggested.length) return;
+  suggested = null;
+  const labels = await fetchSuggestion(task.key, turn.next_key);
+  if (task !== about) return;
+  suggested = served.mode === "lpa-1" ? labels.slice(0, 1) : labels;
+  drawSuggestion();
+}
+
+function drawSuggestion() {
+  const isExpected = Boolean(questions) && (suggested?.length > 0 || (served.suggestions && !editing));
+  const pick = (name) => step(() => questions.chooseClass(name));
+  view.showSuggestion(isExpected && { ...served, suggested, ticked: questions.labels }, accept, pick);
 }
 
 function draw() {
-  view.showStep(questions ?? noImageMessage(), cursor, choose);
+  view.showStep(questions ?? view.noImageMessage(turn, task), cursor, choose);
+  drawSuggestion();
   byId("find").hidden = !questions?.canSearch;
+  byId("none").hidden = Boolean(task?.question);
   byId("none").disabled = !questions;
   const buttons = [];
-  if (questions?.isMultiSelect && !questions.typing) {
-    buttons.push(view.button("Enter", questions.isAtTop ? "Save" : "Done here", enter, "main"));
-  } else if (questions && !questions.isAtTop) {
+  const isTicking = questions?.isMultiSelect && !questions.typed;
+  if (questions && !questions.isAtTop && (questions.typing || !isTicking)) {
     buttons.push(view.button("Esc", "Back", back));
+  } else if (editing && (questions?.isAtTop ?? true)) {
+    buttons.push(view.button("Esc", "Leave unchanged", back));
   }
-  if (questions?.typing === "count") buttons.push(view.button("Enter", "Save", enter, "main"));
-  if (!turn.task && turn.skipped) {
+  if (isTicking || questions?.typing === "count") {
+    const saves = questions.isAtTop || questions.typing;
+    buttons.push(view.button("Enter", saves ? "Save" : "Done here", saves ? finish : back, "main"));
+  }
+  if (!task && turn.skipped) {
     buttons.push(view.button("Enter", "Look at the skipped images again", enter, "main"));
   }
   byId("onward").replaceChildren(...buttons);
-}
-
-// What to show in place of a question when there is no image to answer for.
-function noImageMessage() {
-  if (turn.task) {
-    return { question: "This image did not load.", hint: "Reload the page, or skip it." };
-  }
-  if (turn.answered === turn.total) {
-    return { question: "Every image is labelled.", hint: "All is saved. You can close this tab." };
-  }
-  const hint = `Skipped by you: ${turn.skipped}. With other people: ${turn.with_others}.`;
-  return { question: "No image is left for you.", hint };
 }
 
 // Applies a change to the questions and redraws, unless an answer is being saved.
@@ -112,6 +163,7 @@ function step(change) {
   view.showProblem("");
   change();
   draw();
+  keepDraft();
 }
 
 function choose(at) {
@@ -124,6 +176,10 @@ function choose(at) {
 }
 
 function back() {
+  if (editing && !isBusy() && (questions?.isAtTop ?? true)) {
+    nextTurn();
+    session.dropDraft(task.key);
+  }
   step(() => {
     questions.back();
     cursor = NO_CURSOR;
@@ -133,7 +189,7 @@ function back() {
 function search() {
   step(() => {
     questions.search();
-    if (questions.typing === "search") cursor = 0;
+    cursor = NO_CURSOR;
   });
 }
 
@@ -145,67 +201,53 @@ function move(by) {
   });
 }
 
-function enterSaves() {
-  if (questions.typing === "count") return cursor === NO_CURSOR;
-  return questions.isMultiSelect && questions.isAtTop;
-}
+const finish = () => step(() => view.showProblem(questions.finish()));
+const accept = () => step(() => suggested?.length && questions.accept(suggested));
 
 function enter() {
   if (!questions) {
-    if (!turn.task) send("turn", { with_skipped: true });
-  } else if (enterSaves()) {
-    step(() => view.showProblem(questions.finish()));
+    if (!task) nextTurn({ with_skipped: true });
   } else if (questions.isMultiSelect && !questions.typing) {
-    back();
+    (questions.isAtTop ? finish : back)();
+  } else if (cursor === NO_CURSOR && (questions.isMultiSelect || questions.typing === "count")) {
+    finish();
   } else {
     choose(cursor);
   }
 }
 
 function none() {
-  if (questions && !questions.isAtTop) {
+  if (questions && !questions.isAtTop && (questions.typing !== "search" || questions.typed)) {
     // Inside a super-class, "none of these" is about that super-class and not the whole image.
     back();
   } else if (questions?.labels.length) {
     view.showProblem(`Untick ${questions.labels.join(", ")} first, or save with Enter.`);
   } else if (questions) {
-    send("answer", { labels: [] });
-  }
-}
-
-function skip() {
-  if (turn.task) send("skip");
-}
-
-function undo() {
-  if (turn.last) send("undo");
-}
-
-async function summary() {
-  try {
-    view.showSummary(await request("summary", null, view.showProblem));
-    view.showProblem("");
-    updateStopwatch();
-  } catch (error) {
-    view.showProblem(error.message);
+    reply("answer", { labels: [] });
   }
 }
 
 function askName() {
-  byId("name").value = person ?? localStorage.getItem("person") ?? "";
+  byId("name").value = session.person ?? localStorage.getItem("person") ?? "";
   if (!byId("welcome").open) byId("welcome").showModal();
   byId("name").select();
   updateStopwatch();
 }
 
 async function begin(name) {
-  const earlier = turn ? person : null;
-  person = name;
+  const earlier = turn ? session.person : null;
+  if (earlier && earlier !== name) {
+    keepDraft();
+    session.leave();
+    questions = null;
+  }
+  session.person = name;
   byId("welcome").close();
-  const problem = await send("turn");
+  const problem = await nextTurn();
   byId("name-problem").textContent = problem;
   if (problem) {
-    person = earlier;
+    session.person = earlier;
+    if (earlier) await nextTurn();
     askName();
     return;
   }
@@ -213,47 +255,34 @@ async function begin(name) {
   byId("person").textContent = name;
 }
 
-const KEYS_ALWAYS = {
-  Enter: enter,
-  Escape: back,
-  ArrowDown: () => move(1),
-  ArrowUp: () => move(-1),
+const actions = {
+  enter, back, none, choose, search, zoomIn, zoomOut,
+  down: () => move(1),
+  up: () => move(-1),
+  space: () => (cursor === NO_CURSOR ? accept() : choose(cursor)),
+  tickSuggested: () => step(() => questions.isMultiSelect && questions.tick(suggested ?? [])),
+  skip: () => task && !editing && reply("skip"),
+  undo: () => turn.last && save("undo", { undoes: turn.last.id, name: turn.last.image }),
+  history: () => run(() => historyDialog.open(turn.disagreements && !task ? "disputed" : "mine")),
+  summary: () => run(async () => view.showSummary(await request("summary", null, view.showProblem))),
+  rename: askName,
 };
-const KEYS_UNLESS_TYPING = {
-  n: none,
-  s: skip,
-  u: undo,
-  "/": search,
-  "?": summary,
-  " ": () => choose(cursor),
-  backspace: back,
+const BUTTONS = {
+  none: "none", skip: "skip", undo: "undo", find: "search",
+  "show-history": "history", "show-summary": "summary", person: "rename",
 };
 
-// Returns the function that a key press calls, or nothing if the browser should handle the key.
-function actionOf(event) {
-  const key = event.key.toLowerCase();
-  const isTyping = Boolean(questions?.typing);
-  if (event.ctrlKey || event.metaKey || event.altKey) {
-    return key === "z" && !event.altKey && !event.shiftKey && !isTyping ? undo : null;
-  }
-  // Enter and Space press a button that has the focus, as they usually do.
-  if (event.target instanceof HTMLButtonElement && ["enter", " "].includes(key)) return null;
-  if (KEYS_ALWAYS[event.key]) return KEYS_ALWAYS[event.key];
-  // A count has no letters, so the shortcuts N, S and U still work while one is typed.
-  if (isTyping && !(questions.typing === "count" && "nsu".includes(key))) return null;
-  const at = view.OPTION_KEYS.indexOf(key);
-  return at < 0 ? KEYS_UNLESS_TYPING[key] : () => choose(at);
+for (const [id, action] of Object.entries(BUTTONS)) {
+  byId(id).addEventListener("click", () => turn && !isBusy() && actions[action]());
 }
-
 document.addEventListener("keydown", (event) => {
   if (!turn || isDialogOpen() || event.isComposing) return;
-  const action = actionOf(event);
+  const action = actionOf(event, questions, actions);
   if (!action) return;
   event.preventDefault();
   // Ignore the repeats of a held key, which would answer for images that nobody has seen.
-  if (!isBusy() && (!event.repeat || event.key.startsWith("Arrow"))) action();
+  if (!isBusy() && (!event.repeat || ["ArrowUp", "ArrowDown"].includes(event.key))) action();
 });
-
 for (const input of ["keydown", "pointerdown", "pointermove", "wheel", "visibilitychange"]) {
   document.addEventListener(input, updateStopwatch, { capture: true, passive: true });
 }
@@ -261,14 +290,8 @@ for (const input of ["keydown", "pointerdown", "pointermove", "wheel", "visibili
 document.addEventListener("mousedown", (event) => {
   if (event.target.closest("button")) event.preventDefault();
 });
-for (const [id, action] of Object.entries({ none, skip, undo, find: search, person: askName })) {
-  byId(id).addEventListener("click", () => {
-    if (turn && !isBusy()) action();
-  });
-}
-byId("show-summary").addEventListener("click", summary);
-byId("summary").addEventListener("close", updateStopwatch);
-byId("welcome").addEventListener("close", () => (person ? updateStopwatch() : askName()));
+for (const id of ["summary", "history"]) byId(id).addEventListener("close", updateStopwatch);
+byId("welcome").addEventListener("close", () => (session.person ? updateStopwatch() : askName()));
 byId("name-form").addEventListener("submit", (event) => {
   event.preventDefault();
   begin(byId("name").value.trim());
@@ -276,17 +299,23 @@ byId("name-form").addEventListener("submit", (event) => {
 byId("typed").addEventListener("input", () =>
   step(() => {
     questions.typed = byId("typed").value;
-    cursor = questions.typing === "search" ? 0 : NO_CURSOR;
+    cursor = questions.typing === "search" && questions.typed ? 0 : NO_CURSOR;
   }),
 );
-setInterval(() => (byId("paused").hidden = !stopwatch.isIdle), 1000);
-// While other people have the last images, keep asking whether one has become free.
+addEventListener("pagehide", () => {
+  keepDraft();
+  session.leave();
+});
+// A page that comes back from the browser's cache has given up its tab's id.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 setInterval(() => {
-  if (turn?.with_others && !isDialogOpen()) send("turn");
-}, POLL_MILLISECONDS);
+  byId("paused").hidden = !stopwatch.isIdle;
+  if (stopwatch.isRunning) keepDraft();
+}, 1000);
+// While other people have the last images, keep asking whether one has become free.
+setInterval(() => turn?.with_others && !editing && !isDialogOpen() && nextTurn(), POLL_MILLISECONDS);
 
-document.title = `${served.project} · tuner annotate`;
-byId("project").textContent = served.project;
-byId("mode").textContent = MODE_NAMES[served.mode] ?? served.mode;
-if (person) begin(person);
+view.showTitle(served);
+view.showNotice(await session.sendUnsent());
+if (session.person) begin(session.person);
 else askName();

@@ -11,6 +11,7 @@ const QUESTIONS = {
   ipa: ["Open every super-class in the image.", "Tick every class in the image."],
 };
 QUESTIONS.count = QUESTIONS["lpa-1"];
+QUESTIONS.review = QUESTIONS.ipa;
 const COUNTS_SHOWN = 10;
 
 // Search ignores case and accents.
@@ -21,15 +22,22 @@ export class Questions {
   #groups;
   #onAnswer;
   #open = null;
-  #labels = new Set();
+  #labels;
+  #earlier;
   // What the text field is being used for: "search", "count", or null when it is hidden.
   typing = null;
   typed = "";
+  // Whether classes are being found by name. It lasts until the person leaves the search.
+  isSearching = false;
 
-  constructor(mode, groups, onAnswer) {
+  // `ticked` holds the ticks from before a reload, if there was one.
+  constructor(mode, { groups, earlier, present }, ticked, onAnswer) {
     this.#mode = mode;
     this.#groups = groups;
     this.#onAnswer = onAnswer;
+    this.#earlier = earlier.flatMap((answer) => answer.labels);
+    const known = earlier.length ? this.#earlier : present;
+    this.#labels = new Set(this.isMultiSelect ? (ticked ?? known) : []);
   }
 
   // LPA-II and LPA-III depend on a random order, which a search would bypass.
@@ -38,11 +46,16 @@ export class Questions {
   }
 
   get isMultiSelect() {
-    return this.#mode === "ipa";
+    return ["ipa", "review"].includes(this.#mode);
   }
 
   get isAtTop() {
     return !this.typing && !this.#open;
+  }
+
+  // Tells one list of options from another, so that each can start at its top.
+  get list() {
+    return this.isAtTop ? "" : JSON.stringify([this.typing, this.typed, this.#open?.name]);
   }
 
   get labels() {
@@ -77,7 +90,7 @@ export class Questions {
       const length = Math.min(COUNTS_SHOWN, this.classes.length);
       return Array.from({ length }, (_, at) => ({
         name: String(at + 1),
-        choose: () => this.#onAnswer({ labels: this.labels, count: at + 1 }),
+        choose: () => this.#answerCount(at + 1),
       }));
     }
     const names = this.typing ? this.#searchResults() : this.#group?.classes;
@@ -85,25 +98,55 @@ export class Questions {
       return names.map((name) => ({
         name,
         ticked: this.isMultiSelect ? this.#labels.has(name) : undefined,
-        choose: () => this.#chooseClass(name),
+        marked: this.#isMarked(name),
+        choose: () => this.chooseClass(name),
       }));
     }
     return this.#groups.map((group) => ({
       name: group.name,
       detail: group.classes.join(", ") === group.name ? "" : group.classes.join(", "),
-      marked: group.classes.some((name) => this.#labels.has(name)),
+      marked: group.classes.some((name) => this.#isMarked(name)),
       choose: () => (this.#open = group),
     }));
   }
 
-  search() {
-    if (this.canSearch) this.#setTyping("search");
+  search(typed = "") {
+    if (!this.canSearch) return;
+    this.isSearching = true;
+    this.#setTyping("search", typed);
   }
 
   back() {
     if (this.typing === "count") this.#labels.clear();
-    if (this.typing) this.#setTyping(null);
-    else this.#open = null;
+    else this.isSearching = false;
+    if (!this.typing) this.#open = null;
+    this.#setTyping(this.isSearching ? "search" : null);
+  }
+
+  tick(names) {
+    for (const name of names) this.#labels.add(name);
+  }
+
+  // Answers with the suggested classes, the likeliest of which comes first.
+  accept(suggested) {
+    if (this.isMultiSelect) {
+      this.tick(suggested);
+      this.finish();
+    } else if (this.typing !== "count") {
+      this.#onAnswer({ labels: suggested.slice(0, 1), count: suggested.length });
+    }
+  }
+
+  chooseClass(name) {
+    if (this.isMultiSelect) {
+      if (!this.#labels.delete(name)) this.#labels.add(name);
+    } else if (this.#mode === "count") {
+      this.#labels = new Set([name]);
+      this.typing = "count";
+    } else {
+      this.#onAnswer({ labels: [name] });
+    }
+    this.typed = "";
   }
 
   // Submits the ticked classes or the typed count. Returns an error message, or "" on success.
@@ -114,18 +157,28 @@ export class Questions {
       if (!Number.isInteger(count) || count < 1 || count > most) {
         return `Type a number from 1 to ${most}.`;
       }
-      this.#onAnswer({ labels: this.labels, count });
+      this.#answerCount(count);
     } else if (this.#labels.size) {
       this.#onAnswer({ labels: this.labels });
     } else {
-      return "Nothing is ticked. If the image shows none of the classes, press N.";
+      const keys = this.typing ? "Esc and N" : "N";
+      return `Nothing is ticked. If the image shows none of the classes, press ${keys}.`;
     }
     return "";
   }
 
-  #setTyping(purpose) {
-    this.typing = purpose;
+  #answerCount(count) {
     this.typed = "";
+    this.#onAnswer({ labels: this.labels, count });
+  }
+
+  #isMarked(name) {
+    return this.isMultiSelect ? this.#labels.has(name) : this.#earlier.includes(name);
+  }
+
+  #setTyping(purpose, typed = "") {
+    this.typing = purpose;
+    this.typed = typed;
   }
 
   // Returns the classes that match the search: exact matches first, then prefixes, then the rest.
@@ -137,18 +190,5 @@ export class Questions {
     };
     const found = this.classes.filter((name) => normalise(name).includes(query));
     return found.sort((one, other) => rank(one) - rank(other));
-  }
-
-  #chooseClass(name) {
-    if (this.isMultiSelect) {
-      if (this.#labels.has(name)) this.#labels.delete(name);
-      else this.#labels.add(name);
-      this.#setTyping(null);
-    } else if (this.#mode === "count") {
-      this.#labels.add(name);
-      this.#setTyping("count");
-    } else {
-      this.#onAnswer({ labels: [name] });
-    }
   }
 }

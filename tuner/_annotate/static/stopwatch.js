@@ -13,7 +13,15 @@ export class Stopwatch {
   }
 
   get isIdle() {
-    return this.#lastInput !== null && this.#gap() > IDLE_SECONDS;
+    return this.isRunning && this.#gap() > IDLE_SECONDS;
+  }
+
+  get isRunning() {
+    return this.#lastInput !== null;
+  }
+
+  get seconds() {
+    return this.#seconds + (this.isRunning && !this.isIdle ? this.#gap() : 0);
   }
 
   // Call on each input. It adds the time since the last one, and keeps the clock running.
@@ -23,7 +31,7 @@ export class Stopwatch {
   }
 
   stop() {
-    if (this.#lastInput !== null && !this.isIdle) this.#seconds += this.#gap();
+    this.#seconds = this.seconds;
     this.#lastInput = null;
     return this.#seconds;
   }

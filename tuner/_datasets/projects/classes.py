@@ -3,8 +3,10 @@
 All modes but `count` are from the annotation-cost paper, section 3.1.
 """
 
+import hashlib
 import random
 from dataclasses import dataclass
+from functools import cached_property
 
 MODES = {
     "lpa-1": "the most prominent class",
@@ -32,6 +34,12 @@ class Classes:
     names: tuple[str, ...]
     super_classes: tuple[str, ...] | None = None
     """The super-class of each class, in the order of `names`."""
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of the names, whatever their order and grouping."""
+        text = "\n".join(sorted(self.names))
+        return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
     def offered(self, mode: str, seed: str) -> list[Group]:
         """Return the groups in the order in which to show them. Some modes shuffle that order."""

@@ -1,23 +1,23 @@
-"""Builds a dataset from a labelling project's answers, and stores it again when they change."""
+"""Stores the dataset of a labelling project, and stores it again when the answers change."""
 
 import sys
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from search_spaces.errors import UserError
-from trainables.data.dataset import NO_COUNT
 from trainables.io.files import read_json, write_json
 from trainables.io.fingerprints import fingerprint
 from tuner._datasets.digests import ProgressTracker, hash_inputs, problem_lines, sweep_fingerprint
-from tuner._datasets.formats.content import PRESENT
 from tuner._datasets.names import own_datasets
-from tuner._datasets.own_dataset import TEST, TRAIN, VAL, OwnDataset, bare_splits
-from tuner._datasets.projects.journal import Entry, History
+from tuner._datasets.own_dataset import ANSWERS_FORMAT, TRAIN, OwnDataset, bare_splits
+from tuner._datasets.projects.class_lists import ClassLists
+from tuner._datasets.projects.content import match_files
+from tuner._datasets.projects.disagreements import disagreement_warning, disagreements
+from tuner._datasets.projects.journal import History
+from tuner._datasets.projects.merging import ROUND, dataset_of_answers
 from tuner._datasets.projects.project import Project, load_project, project_names
 from tuner._datasets.split_memory import DIGEST_LENGTH, Record, SplitMemory
 from tuner._datasets.storage import read_memory, read_own, write_own
@@ -27,9 +27,6 @@ from tuner._workspace.locks import holding
 from tuner._workspace.workspace import Workspace
 
 VERSION = 1
-FORMAT = "answers from tuner annotate"
-ROUND = (TRAIN, TRAIN, TRAIN, VAL, TEST)
-"""Of every five labelled images, three go to train, one to val and one to test."""
 _STAMP = "stored.json"
 """The file that says what the stored dataset was built from, which images it omits, and which
 splits lack a positive label."""
@@ -40,7 +37,7 @@ def was_added(workspace: Workspace, name: str) -> bool:
     if name not in own_datasets(workspace.datasets):
         return False
     try:
-        return read_own(workspace.datasets, name).dataset.format != FORMAT
+        return read_own(workspace.datasets, name).dataset.format != ANSWERS_FORMAT
     except UserError:
         # The file is unreadable. If a project wrote it, it can be built again from the journal.
         stamp = workspace.annotations / name / _STAMP
@@ -67,10 +64,14 @@ def refresh_dataset(
     if images is not None:
         project = replace(project, image_folder=images.expanduser().resolve())
     with holding(workspace.locks, [f"dataset-{name}"]):
-        stamp = _store_if_changed(project, track)
+        matched = match_files(project)
+        for warning in matched.replaced_warnings():
+            _warn(warning)
+        stamp = _store_if_changed(matched.project, matched.history, track)
     if left_out := stamp["left_out"]:
-        warning = f"images of {name} are left out ({len(left_out):,}): {some_of(left_out)}."
-        print(f"Warning: {printable(warning)}", file=sys.stderr)
+        _warn(f"images of {name} are left out ({len(left_out):,}): {some_of(left_out)}.")
+    if groups := disagreements(matched.history, ClassLists(matched.history, project.classes)):
+        _warn(f"{disagreement_warning(groups)} Until then, each class that they name is present.")
     if to_train and stamp["bare_splits"]:
         raise UserError(
             f"{name} has no labelled image yet for {' or '.join(stamp['bare_splits'])}. Label "
@@ -78,10 +79,16 @@ def refresh_dataset(
         )
 
 
-def _store_if_changed(project: Project, track: ProgressTracker) -> dict[str, list[str]]:
+def _warn(text: str) -> None:
+    print(f"Warning: {printable(text)}", file=sys.stderr)
+
+
+def _store_if_changed(
+    project: Project, history: History, track: ProgressTracker
+) -> dict[str, list[str]]:
     """Store the dataset if its labels or files have changed. Return the content of `_STAMP`."""
     earlier = _earlier_records(project)
-    dataset = dataset_of_answers(project, project.history(), earlier)
+    dataset = dataset_of_answers(project, history, earlier)
     if not dataset.ids:
         raise UserError(f"{project.name} has no answer yet. Label with `tuner annotate` first.")
     if problem := size_problem(*dataset.marks.shape):
@@ -108,7 +115,7 @@ def _earlier_records(project: Project) -> Sequence[Record]:
         dataset = read_own(datasets, project.name).dataset
     except UserError:
         return ()
-    answered = np.flatnonzero(~unanswered(dataset))
+    answered = np.flatnonzero(~dataset.unlabelled())
     return [Record(dataset.ids[row], "", "", int(dataset.parts[row])) for row in answered]
 
 
@@ -118,7 +125,13 @@ def _source_hashes(project: Project, dataset: OwnDataset) -> list[str]:
     def size_and_time(path: Path) -> tuple[int, int] | None:
         return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
 
-    labels = dataset.marks.nonzero(), dataset.parts, dataset.whole, dataset.counts
+    labels = (
+        dataset.marks.nonzero(),
+        dataset.marks.data,
+        dataset.parts,
+        dataset.whole,
+        dataset.counts,
+    )
     stored = project.workspace.datasets / f"{project.name}.npz"
     files = [size_and_time(project.image_folder / image) for image in dataset.ids]
     return [
@@ -133,7 +146,7 @@ def _store(
     """Store the rows with usable images. Return them, and a line for each bad image."""
     pictures = [project.image_folder / image for image in dataset.ids]
     digests, problems = hash_inputs(dict(enumerate(pictures)), track)
-    is_unanswered = unanswered(dataset)
+    is_unanswered = dataset.unlabelled()
     labelled = [
         Record(dataset.ids[row], digest[:DIGEST_LENGTH], "", int(dataset.parts[row]))
         for row, digest in digests.items()
@@ -167,111 +180,3 @@ def _store(
         SplitMemory(records),
     )
     return kept, list(problem_lines(dataset.ids, problems))
-
-
-def unanswered(dataset: OwnDataset) -> np.ndarray:
-    """Return bool `[N]`, true for the rows in which every label is unknown."""
-    return np.asarray(dataset.unknown_counts() == len(dataset.classes))
-
-
-def dataset_of_answers(
-    project: Project, history: History, earlier: Sequence[Record] = ()
-) -> OwnDataset:
-    """Merge everyone's answers into a dataset, without reading any image.
-
-    A class is present if anyone named it, since people miss far more classes than they invent.
-    Images with no answer are included, as unlabelled training rows, only if every answer is `ipa`.
-    The images in `earlier` keep the splits that they have there.
-    """
-    answers_by_image: dict[str, list[Entry]] = defaultdict(list)
-    modes = set()
-    for answer in history.answers():
-        answers_by_image[answer.image].append(answer)
-        modes.add(answer.mode)
-    images = set(answers_by_image)
-    if modes == {"ipa"}:
-        images.update(project.images)
-    ids = sorted(images)
-
-    columns = {name: column for column, name in enumerate(project.classes.names)}
-    split_of_image = _assign_splits(history, earlier)
-    splits = np.full(len(ids), TRAIN, np.int8)
-    fully_labelled = np.zeros(len(ids), bool)
-    counts = np.full(len(ids), NO_COUNT, np.int64)
-    positives: list[tuple[int, int]] = []
-    for row, image in enumerate(ids):
-        if answers := answers_by_image.get(image):
-            named = {columns[label] for answer in answers for label in answer.labels}
-            positives += [(row, column) for column in sorted(named)]
-            splits[row] = split_of_image[image]
-            fully_labelled[row] = _lists_every_class(answers)
-            counts[row] = _class_count(answers, len(named))
-
-    coordinates = np.array(positives, np.int64).reshape(-1, 2).T
-    marks = np.full(len(positives), PRESENT, np.int8)
-    return OwnDataset(
-        FORMAT,
-        project.classes.names,
-        tuple(ids),
-        marks=csr_array((marks, tuple(coordinates)), (len(ids), len(columns))),
-        parts=splits,
-        whole=fully_labelled,
-        counts=counts if (counts != NO_COUNT).any() else None,
-        super_classes=project.classes.super_classes,
-    )
-
-
-def _lists_every_class(answers: list[Entry]) -> bool:
-    """Say whether an image is fully labelled: nobody saw a class, or an `ipa` answer names some."""
-    with_labels = [answer for answer in answers if answer.labels]
-    return not with_labels or any(answer.mode == "ipa" for answer in with_labels)
-
-
-def _class_count(answers: list[Entry], classes_named: int) -> int:
-    """Return how many classes an image shows, or NO_COUNT if nobody counted them."""
-    if _lists_every_class(answers):
-        was_counted = any(answer.mode == "count" for answer in answers)
-        return classes_named if was_counted else NO_COUNT
-    stated = [answer.count for answer in answers if answer.count]
-    return max(stated[-1], classes_named) if stated else NO_COUNT
-
-
-def _assign_splits(history: History, earlier: Sequence[Record]) -> dict[str, int]:
-    """Return the split of each image that ever had an answer.
-
-    Images fill the five slots of one ROUND after another, in the order of their first answers.
-    Each takes the free slot in the split that most lacks its rarest class. Images with no class
-    fill separate rounds, and identical images share a split. Undone answers keep their slots, so
-    that an undo never moves a later image to another split.
-
-    An image in `earlier` keeps its split. The rounds give the same one, unless a line of the
-    journal was damaged or removed, which would move every later image.
-    """
-    stored_by_name = {record.name: record.split for record in earlier}
-    stored_by_digest = {record.digest: record.split for record in earlier if record.digest}
-    split_of_image: dict[str, int] = {}
-    split_of_digest: dict[str | None, int] = {}
-    slots_for_labelled: list[int] = []
-    slots_for_empty: list[int] = []
-    positives_by_split: dict[str | None, Counter[int]] = defaultdict(Counter)
-    for entry in history.entries.values():
-        if entry.kind != "answer" or entry.image in split_of_image:
-            continue
-        if entry.sha256 not in split_of_digest:
-            slots = slots_for_labelled if entry.labels else slots_for_empty
-            if not slots:
-                slots.extend(ROUND)
-            rarest = min(
-                entry.labels, key=lambda label: positives_by_split[label].total(), default=None
-            )
-            per_slot = {
-                split: positives_by_split[rarest][split] / ROUND.count(split) for split in slots
-            }
-            chosen = min(per_slot, key=per_slot.__getitem__)
-            slots.remove(chosen)
-            digest = (entry.sha256 or "")[:DIGEST_LENGTH]
-            split_of_digest[entry.sha256] = stored_by_digest.get(digest, chosen)
-            for label in entry.labels:
-                positives_by_split[label][chosen] += 1
-        split_of_image[entry.image] = stored_by_name.get(entry.image, split_of_digest[entry.sha256])
-    return split_of_image

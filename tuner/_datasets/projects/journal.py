@@ -51,7 +51,7 @@ class Entry:
     tab: str = ""
     """The browser tab that sent it, which tells apart two people who use one name."""
     replaces: tuple[str, ...] = ()
-    """The ids of the answers that this one corrects. For `keep`, the image's earlier digests."""
+    """The ids of the answers that this one corrects. For `keep`, the image's earlier digest."""
     class_list: str | None = None
     """The `Classes.identity` of the classes that were offered."""
     assisted: bool = False
@@ -66,6 +66,11 @@ class Entry:
     def subject(self) -> Subject:
         return Subject(self.image, self.question)
 
+    @property
+    def is_unsure(self) -> bool:
+        """Whether this answers a question about one class with "don't know"."""
+        return self.question is not None and not self.labels and not self.absent
+
 
 _FIELDS = [each.name for each in fields(Entry)]
 _FIELDS_OF_FORMAT_1 = _FIELDS[: _FIELDS.index("tab")]
@@ -79,18 +84,20 @@ class History:
     entries: dict[str, Entry] = field(default_factory=dict)
     """Every entry by its id, oldest first, including those that were undone."""
     damaged_lines: list[int] = field(default_factory=list)
+    outdated: set[str] = field(default_factory=set)
+    """The ids of the answers whose image file has since been replaced."""
 
     def standing(self) -> list[Entry]:
         """Return the answers and skips that their person has neither undone nor changed."""
         actions = self._not_undone()
         changed = {(entry.person, id) for entry in actions for id in entry.replaces}
         answered = {(e.person, e.mode, e.subject) for e in actions if e.kind == "answer"}
-        latest: dict[tuple[str, str, Subject, str], Entry] = {}
+        latest: dict[tuple[object, ...], Entry] = {}
         for entry in actions:
             task = entry.person, entry.mode, entry.subject
             # A skip in a second tab does not take an answer back.
             if entry.kind == "answer" or task not in answered:
-                key = *task, entry.tab if entry.kind == "answer" else ""
+                key = (*task, entry.tab, entry.sha256) if entry.kind == "answer" else task
                 latest.pop(key, None)  # Moves the key to the end, to keep the order of time.
                 latest[key] = entry
         return [entry for entry in latest.values() if (entry.person, entry.id) not in changed]
@@ -100,9 +107,9 @@ class History:
         return [entry for entry in self.standing() if entry.kind == "answer"]
 
     def final_answers(self) -> list[Entry]:
-        """Return the answers that make the labels: those that nobody else has corrected either."""
+        """Return the answers that make the labels: neither corrected by anyone nor outdated."""
         corrected = {id for entry in self._not_undone() for id in entry.replaces}
-        return [answer for answer in self.answers() if answer.id not in corrected]
+        return [a for a in self.answers() if a.id not in corrected and a.id not in self.outdated]
 
     def _not_undone(self) -> list[Entry]:
         undone = {entry.undoes for entry in self.entries.values()}

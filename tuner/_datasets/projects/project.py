@@ -9,9 +9,10 @@ from statistics import fmean
 from search_spaces.errors import UserError, nearest_hint
 from trainables.io.files import read_json, replacing
 from tuner._datasets.image_folders import folder_with_most_images, paths_to_store
+from tuner._datasets.image_paths import images_under
 from tuner._datasets.names import NAME
 from tuner._datasets.projects.classes import MODES, Classes
-from tuner._datasets.projects.journal import History, flush_to_disk, read_history
+from tuner._datasets.projects.journal import FILE, History, flush_to_disk, read_history
 from tuner._workspace.workspace import Workspace
 
 VERSION = 1
@@ -57,7 +58,19 @@ class Project:
 
 
 def journal_path(workspace: Workspace, name: str) -> Path:
-    return workspace.annotations / name / "journal.jsonl"
+    return workspace.annotations / name / FILE
+
+
+def images_in(folder: Path, workspace: Workspace) -> tuple[str, ...]:
+    """Return the sorted paths of the images inside a folder, which must be resolved."""
+    excluded: tuple[str, ...] = ()
+    if workspace.root.is_relative_to(folder):
+        # The workspace lies inside the image folder, so leave out the figures that it holds.
+        inside = workspace.root.relative_to(folder)
+        excluded = tuple(f"{(inside / part).as_posix()}/" for part in ("reports", "mlflow"))
+    # Hidden files are thumbnails or metadata.
+    visible = (name for name in images_under(str(folder)) if "/." not in f"/{name}")
+    return tuple(sorted(name for name in visible if not name.startswith(excluded)))
 
 
 def project_names(workspace: Workspace) -> list[str]:
@@ -96,7 +109,8 @@ def load_project(workspace: Workspace, name: str) -> Project:
 def measured_seconds(workspace: Workspace, name: str | None = None) -> dict[str, tuple[float, int]]:
     """For each mode that has answers, return the mean active seconds per answer and their number.
 
-    This covers the named project, or every project in the workspace if `name` is None.
+    This covers the named project, or every project in the workspace if `name` is None. Assisted
+    answers are left out, since accepting a suggestion is quicker than labelling.
     """
     if name is not None:
         _check_exists(workspace, name)
@@ -104,5 +118,6 @@ def measured_seconds(workspace: Workspace, name: str | None = None) -> dict[str,
     projects = project_names(workspace) if name is None else [name]
     for project in projects:
         for answer in read_history(journal_path(workspace, project)).answers():
-            seconds[answer.mode].append(answer.seconds)
+            if not answer.assisted:
+                seconds[answer.mode].append(answer.seconds)
     return {mode: (fmean(seconds[mode]), len(seconds[mode])) for mode in MODES if mode in seconds}

@@ -1,0 +1,98 @@
+"""Browsers, a quick server, and steps that the tests of the labelling page share."""
+
+import os
+import shutil
+import threading
+from contextlib import ExitStack
+
+import pytest
+import uvicorn
+
+from tests.support import launch_chromium
+from tuner._annotate.access import access_for
+from tuner._annotate.server import create_app
+from tuner._ports import listen
+
+in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+
+# Playwright already switches off telemetry, updates and safe browsing. Without DNS, Firefox can
+# reach only the addresses that a test gives it.
+FIREFOX_PREFERENCES = {
+    "network.dns.disabled": True,
+    "network.trr.mode": 5,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "network.proxy.type": 0,
+    "toolkit.telemetry.enabled": False,
+    "dom.push.connection.enabled": False,
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
+    # Each process that Firefox starts costs about a second.
+    "dom.ipc.processPrelaunch.enabled": False,
+    "fission.autostart": False,
+    "dom.ipc.processCount": 1,
+    "dom.ipc.keepProcessesAlive.web": 1,
+}
+
+
+class Browsers(ExitStack):
+    """Launches each browser when a test first needs it."""
+
+    def __enter__(self):
+        from playwright.sync_api import sync_playwright
+
+        self._playwright = self.enter_context(sync_playwright())
+        self._launched = {}
+        return self
+
+    def get(self, name):
+        if name not in self._launched:
+            launch = {"chromium": launch_chromium, "firefox": launch_firefox}[name]
+            self._launched[name] = self.enter_context(launch(self._playwright))
+        return self._launched[name]
+
+
+def launch_firefox(playwright):
+    """The channel `moz-firefox` drives an ordinary Firefox, over WebDriver BiDi."""
+    firefox = shutil.which("firefox-esr") or shutil.which("firefox")
+    if not firefox:
+        pytest.skip("no firefox-esr or firefox on PATH")
+    return playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=firefox,
+        firefox_user_prefs=FIREFOX_PREFERENCES,
+        env={**os.environ, "MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"},
+    )
+
+
+class ThreadServer:
+    def __init__(self, tasks, port, suggestions):
+        listener = listen("127.0.0.1", 0, port)
+        self.port = listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}/"
+        app = create_app(tasks, access_for("127.0.0.1", [], None), suggestions=suggestions)
+        config = uvicorn.Config(app, log_level="error", ws="none", timeout_graceful_shutdown=1)
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],))
+        self._thread.start()
+
+    def stop(self):
+        self._server.should_exit = True
+        self._thread.join()
+
+
+def item_of(tasks, image):
+    return next(item for item in tasks.worklist.items if item.image == image)
+
+
+def wait_until_ready(page):
+    page.wait_for_selector("body:not([data-state=busy])")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+        wait_until_ready(page)
+
+
+def options(page):
+    return page.locator(".option .name").all_inner_texts()
