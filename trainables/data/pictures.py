@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import AvifImagePlugin, Image, ImageOps  # noqa: F401
+from pillow_heif import register_heif_opener
 
 from search_spaces.errors import UserError
 from trainables.data.dataset import Picture, image_problems
@@ -18,19 +19,21 @@ from trainables.data.dataset import Picture, image_problems
 CHUNK = 64
 """The number of images that are decoded, or written to a cache, at a time."""
 IMAGE_SUFFIXES = (
-    ".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg",
-    ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
+    ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jp2", ".jpe", ".jpeg",
+    ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
 )  # fmt: skip
 MAX_PIXELS = 500_000_000
 CORRUPT = "corrupt, or not an image"
 TOO_LARGE = f"too large, over the limit of {MAX_PIXELS // 10**6} megapixels"
-_UNREADABLE = (OSError, EOFError, SyntaxError, ValueError, Image.DecompressionBombError)
+_UNREADABLE = OSError, EOFError, SyntaxError, ValueError, RuntimeError, Image.DecompressionBombError
 _FULL_SIZE_PIXELS = 178_956_970
 """A larger JPEG is decoded at a reduced size. Changing this would change the stored caches."""
 _LARGE_PIXELS = 100_000_000
 _LARGE_IMAGE_LOCK = threading.Lock()
 """A large image takes gigabytes of memory, so the threads decode only one at a time."""
 
+# Pillow's AVIF plug-in is imported first, because some AVIF files also pass for HEIF.
+register_heif_opener()
 # Pillow has one limit for the whole process, and its default refuses a phone's largest photos.
 if Image.MAX_IMAGE_PIXELS is not None and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -58,7 +61,9 @@ def problem_with(path: Path) -> str | None:
     """Return why `decode` would fail, as `CORRUPT` or `TOO_LARGE`, or None if it would succeed."""
     try:
         with _opened(path) as image:
-            image.draft(None, (1, 1))  # A JPEG is still read to its end, but at an eighth the size.
+            # A JPEG is still read to its end, at an eighth the size. A HEIF would give a thumbnail.
+            if image.format != "HEIF":
+                image.draft(None, (1, 1))
             _upright_rgb(image)
     except Image.DecompressionBombError:
         return TOO_LARGE

@@ -14,7 +14,7 @@ class SplitFacts:
     k_mean: float
     k_max: int
     unlabelled: int
-    """How many images have no positive label."""
+    """How many images have no positive label. An answer of "none of these" is a label."""
     partial: bool
     """True if any label is unknown."""
 

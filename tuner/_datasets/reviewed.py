@@ -15,8 +15,7 @@ from trainables.data.dataset import NO_COUNT
 from trainables.io.fingerprints import FileDigests
 from tuner._datasets.corrections import Corrections, apply_answers
 from tuner._datasets.digests import ProgressTracker, hash_inputs
-from tuner._datasets.own_dataset import TRAIN, OwnDataset
-from tuner._datasets.projects.dataset import FORMAT
+from tuner._datasets.own_dataset import ANSWERS_FORMAT, TRAIN, OwnDataset
 from tuner._datasets.projects.project import load_project, project_names
 from tuner._datasets.projects.queue_answers import ImageAnswer, read_queue_answers
 from tuner._datasets.split_memory import DIGEST_LENGTH
@@ -85,7 +84,7 @@ def read_with_images(
     copies an image that was ever in val or test.
     """
     stored = read_own(workspace.datasets, name)
-    if not wanted or stored.dataset.format != FORMAT:
+    if not wanted or stored.dataset.format != ANSWERS_FORMAT:
         return stored
     folder, _ = stored.locate(images)
     assert folder is not None

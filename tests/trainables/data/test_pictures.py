@@ -47,6 +47,32 @@ def test_colour_modes(tmp_path, mode, colour, name, expected):
     assert (decode(saved(tmp_path, Image.new(mode, (8, 8), colour), name), 4) == expected).all()
 
 
+def test_a_heic_photo_is_turned_upright_once(tmp_path):
+    image = Image.new("RGB", (128, 64), "red")
+    image.paste("blue", (64, 0, 128, 64))
+    exif = Image.Exif()
+    exif[0x0112] = 6  # A phone held upright: the left of the stored image is the top.
+    path = saved(tmp_path, image, "IMG_0001.HEIC", exif=exif.tobytes())
+    top, *_, bottom = decode(path, 8)[:, 4].astype(int)
+    assert abs(top - (255, 0, 0)).max() < 8 and abs(bottom - (0, 0, 255)).max() < 8
+    assert Image.open(io.BytesIO(preview(path, 400))).size == (64, 128)
+    assert np.array_equal(decode(path.read_bytes(), 8), decode(path, 8))
+
+
+def test_a_heic_photo_that_is_cut_short_is_corrupt_despite_its_thumbnail(tmp_path):
+    path = saved(tmp_path, noise(128, 128, 3), "a.heic", thumbnails=[64])
+    whole = path.read_bytes()
+    for length in (0, 40, 400, len(whole) // 2):
+        path.write_bytes(whole[:length])
+        assert not is_readable(path)
+
+
+def test_an_avif_with_the_generic_brand_of_heif_is_read(tmp_path):
+    path = saved(tmp_path, Image.new("RGB", (16, 16), "white"), "a.avif")
+    path.write_bytes(path.read_bytes().replace(b"ftypavif", b"ftypmif1"))
+    assert decode(path, 4).min() > 250
+
+
 def test_a_palettes_transparent_colour_is_white(tmp_path):
     path = saved(tmp_path, Image.new("P", (8, 8), (10, 20, 30)), "a.png", transparency=0)
     assert (decode(path, 4) == 255).all()
