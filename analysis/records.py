@@ -200,6 +200,19 @@ class SweepRecord:
 
 
 @dataclass(frozen=True)
+class PointRecord:
+    """A named point of a study file, which is a row of its ablation table."""
+
+    name: str
+    """It is empty for the base, if the file does not give that a name."""
+    position: int
+    changes: tuple[str, ...]
+    """The names of the settings that it changes in the base."""
+    ticks: tuple[str, ...]
+    """The columns in which the file gives it a tick."""
+
+
+@dataclass(frozen=True)
 class ArmRecord:
     """One condition of a study: a method, the values of the factors, and its sweep."""
 
@@ -213,6 +226,7 @@ class ArmRecord:
     """None if the sweep has not been recorded."""
     skipped: str | None = None
     """Why the arm cannot run, if it cannot."""
+    point: PointRecord | None = None
 
     @property
     def test_maps(self) -> dict[int, float]:

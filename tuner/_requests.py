@@ -154,6 +154,8 @@ class StudyRequest:
     seeds: int | None
     flags: Request
     """The flags that every sweep gets. Its `dataset` and `method` are empty."""
+    metric: str | None = None
+    """Like `seeds`, it is None unless it was given, so that a study file can set it."""
 
     def words(self) -> list[str]:
         words = ["study", self.name, *self.datasets]
@@ -163,13 +165,16 @@ class StudyRequest:
             words += ["--methods", ",".join(self.methods)]
         if self.seeds is not None:
             words += ["--seeds", str(self.seeds)]
+        if self.metric is not None:
+            words += ["--metric", self.metric]
         return words + self.flags.flags()
 
     def sweep(self, dataset: str, method: str) -> Request:
         """Return the request for one of the study's sweeps."""
         seeds = self.flags.seeds if self.seeds is None else self.seeds
-        data = self.data.get(dataset)
-        return replace(self.flags, dataset=dataset, method=method, data=data, seeds=seeds)
+        metric = self.flags.metric if self.metric is None else self.metric
+        request = replace(self.flags, dataset=dataset, method=method, data=self.data.get(dataset))
+        return replace(request, seeds=seeds, metric=metric)
 
 
 @dataclass(frozen=True)

@@ -253,6 +253,8 @@ class ArmResult:
     test_map: SeedScores | None
     failure: str | None
     test_metrics: Mapping[str, SeedScores] = field(default_factory=dict)
+    point: str | None = None
+    """The name that the study file gives it under `points`."""
 
 
 @dataclass(frozen=True)
@@ -266,6 +268,7 @@ class StudyResult:
     epochs: EpochCounts
     warnings: tuple[str, ...]
     finished: Literal[True] = field(default=True, kw_only=True)
+    metric: str = field(default="map", kw_only=True)
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each sweep and each of its seeds that finished."""
@@ -273,6 +276,7 @@ class StudyResult:
 
         return pd.DataFrame(
             {"dataset": arm.dataset, "method": arm.method, "preset": arm.preset}
+            | ({"point": arm.point} if arm.point else {})
             | {**arm.factors, "seed": seed, "test_map": arm.test_map.seeds[index]}
             | {f"test_{name}": each.seeds[index] for name, each in arm.test_metrics.items()}
             for arm in self.sweeps
@@ -288,6 +292,8 @@ class ReportResult:
     files: tuple[str, ...]
     findings: tuple[str, ...]
     warnings: tuple[str, ...]
+    bundle: str | None = None
+    """The path of the zip file, if `--bundle` asked for one."""
 
 
 @dataclass(frozen=True)

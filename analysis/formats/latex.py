@@ -34,6 +34,8 @@ _SYMBOLS = {
     "|": r"\textbar{}",
     '"': r'\texttt{"}',
     "−": r"\ensuremath{-}",
+    "⇒": r"\ensuremath{\Rightarrow}",
+    "✓": r"\ensuremath{\ifdefined\checkmark\checkmark\else\surd\fi}",
     "°": r"\ensuremath{^\circ}",
     "–": "{--}",
     "—": "{---}",

@@ -164,7 +164,7 @@ def study(
     search: str = "staged",
     trials: int | None = None,
     prune: bool = False,
-    metric: str = "map",
+    metric: str | None = None,
     gpus_per_trial: float | str | None = None,
     max_hours: float | None = None,
     trial_timeout: float | None = None,
@@ -182,7 +182,7 @@ def study(
         "",
         "",
         **_setting_fields(preset, settings, plugins),
-        **_search_fields(grid, search, trials, prune, metric),
+        **_search_fields(grid, search, trials, prune, metric="map"),
         **_cluster_fields(gpus_per_trial, address),
         **_limit_fields(max_hours, trial_timeout),
         **_store_fields(storage, tracking_uri, workspace),
@@ -195,6 +195,7 @@ def study(
         _names("methods", methods),
         optional(whole_number, "seeds", seeds),
         flags,
+        optional(text, "metric", metric),
     )
     return cast(StudyResult | UnfinishedResult | Job, run(request, quiet, detach))
 

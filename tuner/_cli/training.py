@@ -100,19 +100,23 @@ def add_study_flags(parser: ArgumentParser) -> None:
     flags.add_settings_flags(parser)
     flags.add_plugin_flag(parser)
     flags.add_search_flags(parser)
+    parser.set_defaults(metric=None)
     parser.epilog = "\n".join(["studies:", *table(SUMMARIES.items())])
     parser.formatter_class = RawDescriptionHelpFormatter
 
 
 def run_study(arguments: Namespace) -> Output:
     datasets = tuple(dict.fromkeys(arguments.datasets))
+    search = flags.search_of(arguments)
+    metric = search.pop("metric")
     request = StudyRequest(
         arguments.name,
         datasets,
         _parse_data_folders(arguments.data, datasets),
         tuple(dict.fromkeys(flags.parse_list(arguments.methods))),
         arguments.seeds,
-        flags.request_of(arguments, "sweep", dataset="", method="", **flags.search_of(arguments)),
+        flags.request_of(arguments, "sweep", dataset="", method="", **search),
+        metric,
     )
     if arguments.dry_run:
         from tuner._studies.command import dry_run_study

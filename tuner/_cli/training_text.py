@@ -3,19 +3,20 @@
 Most start with a blank line, which sets the result apart from the progress display above it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from search_spaces.metrics import AUC, LABELS, MAP, TUNED, parse_metric
+from search_spaces.metrics import AUC, LABELS, MAP, TUNED
 from search_spaces.settings import EPOCH_TRAINING_SETTINGS, SUPERVISION, TRAINING, assignments
 from search_spaces.strategies import MEANINGS
-from search_spaces.studies import LOGISTIC_BASELINE
+from search_spaces.studies import LOGISTIC_BASELINE, PARTS
 from tuner._api.jobs import location_flags
 from tuner._cli.output import paragraphs, table, warning_lines
 from tuner._jobs.commands import AnyRequest, AnyResult
 from tuner._requests import AutoRequest, Request, StudyRequest, store_flags
 from tuner._results import (
+    ArmResult,
     AutoResult,
     EpochCounts,
     PlanResult,
@@ -130,9 +131,9 @@ def describe_auto(result: AutoResult, flags: Request) -> str:
 
 
 def describe_study(result: StudyResult, request: StudyRequest) -> str:
-    metric = parse_metric(request.flags.metric)
+    metric = result.metric
     rows = [("Dataset", "Method", "Varied", f"Test {LABELS[metric]}")]
-    for sweep in result.sweeps:
+    for sweep, is_base in _with_each_base_once(result.sweeps):
         test = sweep.test_metrics.get(metric, sweep.test_map)
         if test is None:
             score = "failed"
@@ -141,6 +142,10 @@ def describe_study(result: StudyResult, request: StudyRequest) -> str:
         else:
             score = f"{test.mean:.2f}"
         varied = assignments(sweep.factors) if sweep.factors else ""
+        if sweep.point:
+            varied = f"{sweep.point} ({varied})" if varied else sweep.point
+        if is_base:
+            varied += " (base)"
         rows.append((sweep.dataset, sweep.method, varied, score))
     report = typed("report", result.name, *_record_flags(request.flags))
     return paragraphs(
@@ -150,6 +155,26 @@ def describe_study(result: StudyResult, request: StudyRequest) -> str:
         warning_lines(result.warnings),
         ["Next:", f"  {report}  # its tables and figures"],
     )
+
+
+def _with_each_base_once(sweeps: Sequence[ArmResult]) -> Iterator[tuple[ArmResult, bool]]:
+    """Leave out a base whose very scores a point repeats, and mark that point with True."""
+
+    def outcome(sweep: ArmResult) -> tuple[object, ...]:
+        return sweep.dataset, sweep.method, sweep.preset, sweep.val_map, sweep.test_map
+
+    left_out, marked = set(), set()
+    for index, base in enumerate(sweeps):
+        if base.test_map and not base.factors and base.studies[0] not in PARTS:
+            repeats = [
+                other
+                for other, sweep in enumerate(sweeps)
+                if sweep.factors and sweep.point == base.point and outcome(sweep) == outcome(base)
+            ]
+            if len(repeats) == 1:
+                left_out.add(index)
+                marked.add(repeats[0])
+    return ((sweep, index in marked) for index, sweep in enumerate(sweeps) if index not in left_out)
 
 
 def describe_plan(result: PlanResult) -> str:

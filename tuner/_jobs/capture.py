@@ -126,10 +126,7 @@ def _paths_in_study(path: Path, plugins: Iterable[str]) -> list[tuple[str, Path]
     from tuner._studies.file import read_study_file
 
     study = read_study_file(path.absolute(), tuple(plugins))
-    pairs = list(study.base.items())
-    for key, values in (*study.grids.items(), *study.factors.items()):
-        pairs += [(key, value) for value in values]
-    paths = ((key, Path(str(value).removeprefix(HUB_PREFIX))) for key, value in pairs)
+    paths = ((key, Path(value.removeprefix(HUB_PREFIX))) for key, value in study.paths.values())
     return [(key, each) for key, each in paths if each.is_absolute() and each.exists()]
 
 

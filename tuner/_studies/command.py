@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -12,14 +13,15 @@ from tuner._progress import Progress
 from tuner._requests import StudyRequest
 from tuner._results import ArmResult, StudyResult, TrainingError
 from tuner._studies.cost import StudyEstimate, estimate_study, likeliest_forecasts
-from tuner._studies.points import Point, Study, build_study
+from tuner._studies.factory import Point
+from tuner._studies.points import Study, build_study
 from tuner._sweeps.builder import Sweep, SweepBuilder, open_builder
 from tuner._sweeps.engine import Engine, SweepCommand, open_engine
 from tuner._sweeps.progress_text import StageProgress, announce_cost
 from tuner._sweeps.run import SweepRun
 from tuner._tracking.command_runs import StudyRun
 from tuner._tracking.gallery import save_gallery
-from tuner._tracking.schema import Artifact
+from tuner._tracking.schema import Artifact, StudyJson, Version
 from tuner._wording import comma_separated, first_line
 from tuner._workspace.status import SweepEntry
 
@@ -124,6 +126,7 @@ class _StudyCommand(SweepCommand[StudyResult]):
             trials=trials,
             epochs=epochs,
             warnings=tuple(dict.fromkeys([*self._warnings, *self.engine.record_warnings])),
+            metric=next(iter(runs)).sweep.search.metric,
         )
 
     def _add(self, point: Point, sweep: Sweep) -> None:
@@ -141,11 +144,16 @@ class _StudyCommand(SweepCommand[StudyResult]):
                 "factors": point.arm.factors,
                 "sweep": self._run_of[point].id if point in self._run_of else None,
                 "skipped": self._skipped.get(point),
+                "point": asdict(point.row) if point.row else None,
             }
             for point in self._study.points
         ]
         seeds = {sweep_id: run.sweep.search.seeds for sweep_id, run in self._runs.items()}
-        self._record.submit(arms, seeds, status, self._gallery_writers())
+        content = StudyJson(version=Version.STUDY_JSON, arms=arms, seeds=seeds)
+        if file := self._study.file:
+            content["method_names"] = file.method_names
+            content["setting_names"] = file.setting_names
+        self._record.submit(content, status, self._gallery_writers())
 
     def _gallery_writers(self) -> dict[str, Callable[[Path], None]]:
         """Return, by file name, functions that save the test images which the report shows."""
@@ -172,4 +180,5 @@ class _StudyCommand(SweepCommand[StudyResult]):
             test_map=result.test_map if result else None,
             failure=first_line(run.failure) if run.failure else None,
             test_metrics=result.test_metrics if result else {},
+            point=next((each.row.name for each in points if each.row and each.row.name), None),
         )

@@ -13,7 +13,8 @@ from tuner._planning.forecast import (
     make_forecast,
 )
 from tuner._planning.plan import Guess
-from tuner._studies.points import Point, Study
+from tuner._studies.factory import Point
+from tuner._studies.points import Study
 from tuner._sweeps.builder import SweepBuilder
 from tuner._sweeps.cost import CostEstimate, estimate_cost
 from tuner._sweeps.warnings import warnings_before_training

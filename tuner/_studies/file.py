@@ -1,37 +1,45 @@
-"""Reads and checks a study's YAML file. Each error names the line.
-
-Values are loaded as text and parsed by their setting, because YAML would not read `1e-4` as a
-number.
-"""
+"""Reads and checks a study's YAML file. Each error names the line."""
 
 import difflib
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn
 
 import yaml
 
 from search_spaces.errors import UserError, unknown_choice
+from search_spaces.metrics import parse_metric
 from search_spaces.presets import PRESETS
 from search_spaces.settings import HUB_PREFIX, SHARED, Setting, Value
 from trainables.io.files import check_version
-from trainables.io.text import decode
+from trainables.methods.catalogue import METHODS
 from trainables.methods.interface import Method
 from tuner._planning.search import find_method, setting_for
+from tuner._studies.file_names import read_names
+from tuner._studies.file_points import PointNodes, read_points
+from tuner._studies.yaml_nodes import EXAMPLE, Entries, YamlFile, items_of
 
 VERSION = 1
-_KEYS = ("base", "factors", "seeds", "tune", "name", "version")
-_MAX_BYTES = 10**6
+_KEYS = (
+    "base", "factors", "points", "names", "order", "seeds", "metric", "tune", "name", "version",
+)  # fmt: skip
 _MAX_POINTS = 2000
 _SEEDS = Setting("seeds", int, at_least=1, at_most=1000)
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_EXAMPLE = "For example:\n  base: {method: cs}\n  factors: {k_max: [4, 8]}\n  seeds: 3"
+_Values = dict[str, tuple[Value, ...]]
 
-_Entries = dict[str, tuple[yaml.Node, yaml.Node]]
-"""The entries of a YAML mapping: for each key, its own node and the node of its value."""
+
+@dataclass(frozen=True)
+class NamedPoint:
+    """One row of an ablation: a name, and what it changes in the base."""
+
+    name: str
+    settings: Mapping[str, Value] = field(default_factory=dict)
+    """The settings that have one value. `method` and `preset` may be among them."""
+    grids: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
+    ticks: tuple[str, ...] = ()
+    """The columns of the table in which this row has a tick."""
+    tune: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,14 @@ class StudyFile:
     seeds: int | None
     tune: bool
     """Whether to search at every combination of factors, or once and then keep the winner."""
+    points: tuple[NamedPoint, ...] = ()
+    metric: str | None = None
+    method_names: Mapping[str, str] = field(default_factory=dict)
+    """Display names, in the order of display. So are `setting_names`."""
+    setting_names: Mapping[str, str] = field(default_factory=dict)
+    text: str = field(default="", compare=False)
+    paths: Mapping[str, tuple[str, str]] = field(default_factory=dict, compare=False)
+    """For each value that may be a path, as it is written: its setting, and where it leads."""
 
 
 def read_study_file(path: Path, plugins: Sequence[str] = ()) -> StudyFile:
@@ -61,183 +77,182 @@ def read_study_name(path: Path) -> str:
 
 
 class _Reader:
-    """Walks the YAML nodes of one file. Unlike loaded values, nodes know their lines."""
+    """Walks the YAML nodes of one file."""
 
     def __init__(self, path: Path, plugins: Sequence[str]) -> None:
-        self._path, self._plugins = path, plugins
-        self._methods: list[Method] = []
-        self._root = self._compose()
-        self._top = self._entries(self._root, "the file")
+        self._file, self._plugins = YamlFile(path), plugins
+        self._top = self._file.entries(self._file.root, "the file")
+        self._paths: dict[str, tuple[str, str]] = {}
 
     def name(self) -> str:
         if "name" not in self._top:
-            return self._path.stem
-        return str(self._scalar(self._top["name"][1], Setting("name", str).parse))
+            return self._file.path.stem
+        return str(self._file.scalar(self._top["name"][1], Setting("name", str).parse))
 
     def read(self) -> StudyFile:
-        root, top = self._root, self._top
-        if "version" in top:
-            version = self._scalar(top["version"][1], Setting("version", int, at_least=1).parse)
-            check_version(self._path, int(version), VERSION)
-        for key, (node, _) in top.items():
-            if key in (*SHARED, "method", "preset"):
-                self._fail(node, f"{key} goes under base, or under factors to vary it.")
-            if key not in _KEYS:
-                self._fail(node, str(unknown_choice("key", key, _KEYS)))
-        base = self._section("base")
-        factors = self._section("factors")
-        self._find_methods(root, base, factors)
-        varied = {key: self._values(key, *nodes) for key, nodes in factors.items()}
-        given = {key: self._values(key, *nodes) for key, nodes in base.items()}
-        if not varied:
-            self._fail(root, f"there are no factors to vary. {_EXAMPLE}")
-        points = math.prod(map(len, varied.values()))
-        if points > _MAX_POINTS:
-            self._fail(
-                top["factors"][0],
-                f"the factors make {points} combinations, and the limit is {_MAX_POINTS}. "
-                "Split the study.",
-            )
-        for key in given.keys() & {"method", "preset"}:
-            if len(given[key]) > 1:
-                self._fail(base[key][0], f"base takes one {key}. List several under factors.")
-
-        tune: Value = "no"
-        if "tune" in top:
-            tune = self._scalar(
-                top["tune"][1], lambda text: _choice("value", text.lower(), _BOOLEANS)
-            )
+        file, top = self._file, self._top
+        self._check_top_level()
+        base, factors = self._section("base"), self._section("factors")
+        points = read_points(file, top["points"][1]) if "points" in top else []
+        shared_methods = self._shared_methods(base, factors, points)
+        own_methods = [self._methods_in(point.settings) for point in points]
+        methods = [*shared_methods, *(method for own in own_methods for method in own)]
+        varied, given = self._parse(factors, methods), self._parse(base, methods)
+        if not varied and not points:
+            raise file.error(file.root, f"there are no factors to vary, and no points. {EXAMPLE}")
+        self._check_size(varied, len(points))
+        self._check_one_choice(base, given, "base takes one {}. List several under factors.")
+        tune = file.boolean(top["tune"][1]) if "tune" in top else False
+        # A list of names may be shared between studies, so it may name what this one lacks.
+        named = {**METHODS, **{method.name: method for method in methods}}
+        parameters = [each.name for method in named.values() for each in method.parameters]
+        method_names, setting_names = read_names(
+            file, top, named, dict.fromkeys([*parameters, *SHARED, "method", "preset"])
+        )
         return StudyFile(
-            name=self.name(),
-            base={key: values[0] for key, values in given.items() if len(values) == 1},
-            grids={key: values for key, values in given.items() if len(values) > 1},
+            self.name(),
+            *_fixed_and_searched(given),
             factors=varied,
             seeds=self._seeds(top["seeds"][1]) if "seeds" in top else None,
-            tune=_BOOLEANS[str(tune)],
+            tune=tune,
+            points=tuple(
+                self._point(point, own or shared_methods, factors, tune)
+                for point, own in zip(points, own_methods, strict=True)
+            ),
+            metric=file.scalar(top["metric"][1], parse_metric) if "metric" in top else None,
+            method_names=method_names,
+            setting_names=setting_names,
+            text=file.text,
+            paths=self._paths,
         )
 
-    def _section(self, key: str) -> _Entries:
-        if key not in self._top:
-            return {}
-        _, node = self._top[key]
-        return self._entries(node, key)
+    def _check_top_level(self) -> None:
+        file = self._file
+        if "version" in self._top:
+            version = file.scalar(
+                self._top["version"][1], Setting("version", int, at_least=1).parse
+            )
+            check_version(file.path, int(version), VERSION)
+        for key, (node, _) in self._top.items():
+            if key in (*SHARED, "method", "preset"):
+                hint = " Display names go under names." if key == "labels" else ""
+                raise file.error(node, f"{key} goes under base, or under factors to vary it.{hint}")
+            if key not in _KEYS:
+                raise file.error(node, str(unknown_choice("key", key, _KEYS)))
 
-    def _compose(self) -> yaml.Node:
-        """Parse the file into YAML nodes."""
-        try:
-            with self._path.open("rb") as file:
-                content = file.read(_MAX_BYTES + 1)
-        except OSError as error:
-            raise UserError(f"cannot read {self._path}: {error.strerror}.") from error
-        if len(content) > _MAX_BYTES:
-            raise UserError(f"{self._path} is over 1 MB, too large for a study file. {_EXAMPLE}")
-        text = decode(content, self._path)
-        try:
-            # Text pasted from a web page often holds no-break spaces.
-            root = yaml.compose(text.replace("\xa0", " "), yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError) as error:
-            mark = getattr(error, "problem_mark", None)
-            problem = getattr(error, "problem", None)
-            line = f", line {mark.line + 1}" if mark else ""
-            tabs = " Indent with spaces." if "\\t" in str(problem) else ""
-            raise UserError(
-                f"{self._path}{line}: not YAML: {problem or 'it is not plain text'}.{tabs}"
-            ) from error
-        if root is None:
-            raise UserError(f"{self._path} is empty. {_EXAMPLE}")
-        return root
+    def _check_size(self, factors: _Values, named_points: int) -> None:
+        count = math.prod(map(len, factors.values())) * max(1, named_points)
+        if count > _MAX_POINTS:
+            keys = [key for key in ("factors", "points") if key in self._top]
+            raise self._file.error(
+                self._top[keys[0]][0],
+                f"the {' and '.join(keys)} make {count} combinations, and the limit is "
+                f"{_MAX_POINTS}. Split the study.",
+            )
 
-    def _entries(self, node: yaml.Node, what: str) -> _Entries:
-        if node.value == "":
-            return {}
-        if not isinstance(node, yaml.MappingNode):
-            self._fail(node, f"{what} must hold `key: value` lines. {_EXAMPLE}")
-        entries: _Entries = {}
-        for key, value in node.value:
-            name = str(self._scalar(key, str))
-            if name in entries:
-                first = entries[name][0].start_mark.line + 1
-                self._fail(key, f"{name} is also on line {first}. Keep one.")
-            entries[name] = key, value
-        return entries
+    def _check_one_choice(self, entries: Entries, values: _Values, message: str) -> None:
+        """Refuse a list of methods or presets, since a sweep cannot search those."""
+        for key in ("method", "preset"):
+            if len(values.get(key, ())) > 1:
+                raise self._file.error(entries[key][0], message.format(key))
 
-    def _find_methods(self, root: yaml.Node, base: _Entries, factors: _Entries) -> None:
-        """Look up the study's methods first, because they decide which settings exist."""
-        nodes = factors.get("method") or base.get("method")
-        if nodes is None:
-            for key, (node, _) in {**base, **factors}.items():
+    def _section(self, key: str) -> Entries:
+        return self._file.entries(self._top[key][1], key) if key in self._top else {}
+
+    def _point(
+        self, point: PointNodes, methods: Sequence[Method], factors: Entries, tune: bool
+    ) -> NamedPoint:
+        for key, (node, _) in point.settings.items():
+            if key in factors:
+                raise self._file.error(
+                    node, f"{key} is a factor, so a point cannot set it. Keep one."
+                )
+        values = self._parse(point.settings, methods)
+        self._check_one_choice(point.settings, values, "a point takes one {}. Make several points.")
+        tune = tune if point.tune is None else point.tune
+        return NamedPoint(point.name, *_fixed_and_searched(values), point.ticks, tune)
+
+    def _shared_methods(
+        self, base: Entries, factors: Entries, points: Sequence[PointNodes]
+    ) -> list[Method]:
+        """Look up the methods of the factors or the base, which decide which settings exist."""
+        methods = self._methods_in(factors) or self._methods_in(base)
+        lacking = [point.settings for point in points if "method" not in point.settings]
+        if methods or (points and not lacking):
+            return methods
+        for entries in (base, factors, *lacking):
+            for key, (node, _) in entries.items():
                 if difflib.get_close_matches(key.lower(), ["method"]):
-                    self._fail(node, str(unknown_choice("key", key, ["method", "preset"])))
-            self._fail(root, f"base names no method. {_EXAMPLE}")
-        names = self._values("method", *nodes)
-        self._methods = [find_method(str(name), self._plugins) for name in names]
+                    raise self._file.error(
+                        node, str(unknown_choice("key", key, ["method", "preset"]))
+                    )
+        raise self._file.error(self._file.root, f"base names no method. {EXAMPLE}")
 
-    def _values(self, key: str, key_node: yaml.Node, node: yaml.Node) -> tuple[Value, ...]:
+    def _methods_in(self, entries: Entries) -> list[Method]:
+        if "method" not in entries:
+            return []
+        names = self._values("method", *entries["method"], methods=())
+        return [find_method(str(name), self._plugins) for name in names]
+
+    def _parse(self, entries: Entries, methods: Sequence[Method]) -> _Values:
+        return {key: self._values(key, *nodes, methods) for key, nodes in entries.items()}
+
+    def _values(
+        self, key: str, key_node: yaml.Node, node: yaml.Node, methods: Sequence[Method]
+    ) -> tuple[Value, ...]:
         """Parse a setting's value or list of values, dropping repeats."""
-        with self._errors_at(key_node):
-            parse = self._parser(key)
-        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        with self._file.errors_at(key_node):
+            parse = self._parser(key, methods)
+        items = items_of(node)
         if not items:
-            self._fail(node, f"{key} needs at least one value.")
-        return tuple(dict.fromkeys(self._scalar(item, parse) for item in items))
+            raise self._file.error(node, f"{key} needs at least one value.")
+        return tuple(dict.fromkeys(self._file.scalar(item, parse) for item in items))
 
-    def _parser(self, key: str) -> Callable[[str], Value]:
+    def _parser(self, key: str, methods: Sequence[Method]) -> Callable[[str], Value]:
         """Return the function that parses a value of this setting."""
         if key == "method":
             return lambda text: find_method(text, self._plugins).name
         if key == "preset":
-            return lambda text: _choice("preset", text, PRESETS)
-        if key in ("seed", *_KEYS):
-            raise UserError(
-                f"{key} is not a setting. `seeds`, `tune` and `name` go at the top level."
-            )
-        setting = setting_for(self._methods, key, also=("method", "preset"))
-        if key in ("weights", "class_texts"):
-            return self._resolve_file
-        if setting.forms:
-            return lambda text: self._resolve_model(str(setting.parse(text)))
+            return _parse_preset
+        is_parameter = any(each.name == key for method in methods for each in method.parameters)
+        if key in ("seed", *_KEYS) and not is_parameter:
+            top_level = "seeds" if key == "seed" else key
+            raise UserError(f"{key} is not a setting. `{top_level}` goes at the top level.")
+        distinct = list({method.name: method for method in methods}.values())
+        setting = setting_for(distinct, key, also=("method", "preset"))
+        if key in ("weights", "class_texts") or setting.forms:
+            return lambda text: self._resolve(key, str(setting.parse(text)), bool(setting.forms))
         return setting.parse
 
-    def _resolve_file(self, name: str) -> str:
-        """Prefer a file of this name in the study file's folder."""
-        file = self._path.parent / name
-        return str(file) if file.is_file() else name
-
-    def _resolve_model(self, model: str) -> str:
-        """For an `hf:` model, prefer a folder of that name in the study file's folder."""
-        folder = self._path.parent / model.removeprefix(HUB_PREFIX)
-        if model.startswith(HUB_PREFIX) and folder.is_dir():
-            return f"{HUB_PREFIX}{folder}"
-        return model
+    def _resolve(self, key: str, written: str, is_model: bool) -> str:
+        """Prefer a file, or an `hf:` model's folder, of this name in the study file's folder."""
+        beside = self._file.path.parent / written.removeprefix(HUB_PREFIX)
+        resolved = written
+        if is_model and written.startswith(HUB_PREFIX) and beside.is_dir():
+            resolved = f"{HUB_PREFIX}{beside}"
+        elif not is_model and beside.is_file():
+            resolved = str(beside)
+        self._paths[written] = key, resolved
+        return resolved
 
     def _seeds(self, node: yaml.Node) -> int:
         """Return the number of seeds, from `3` or from `[0, 1, 2]`."""
         if not isinstance(node, yaml.SequenceNode):
-            return int(self._scalar(node, _SEEDS.parse))
-        listed = [self._scalar(item, str) for item in node.value]
+            return int(self._file.scalar(node, _SEEDS.parse))
+        listed = [self._file.scalar(item, str) for item in node.value]
         if not listed or listed != [str(seed) for seed in range(len(listed))]:
-            self._fail(node, "the seeds are always 0, 1, 2 and so on. Say how many: `seeds: 3`.")
+            raise self._file.error(
+                node, "the seeds are always 0, 1, 2 and so on. Say how many: `seeds: 3`."
+            )
         return len(listed)
 
-    def _scalar(self, node: yaml.Node, parse: Callable[[str], Value]) -> Value:
-        if not isinstance(node, yaml.ScalarNode):
-            self._fail(node, "one value is expected here, not a list or a mapping.")
-        with self._errors_at(node):
-            return parse(node.value.strip())
 
-    @contextmanager
-    def _errors_at(self, node: yaml.Node) -> Iterator[None]:
-        """Add the file and the node's line to a `UserError`."""
-        try:
-            yield
-        except UserError as error:
-            self._fail(node, str(error))
-
-    def _fail(self, node: yaml.Node, message: str) -> NoReturn:
-        raise UserError(f"{self._path}, line {node.start_mark.line + 1}: {message}")
+def _fixed_and_searched(given: _Values) -> tuple[dict[str, Value], _Values]:
+    fixed = {key: values[0] for key, values in given.items() if len(values) == 1}
+    return fixed, {key: values for key, values in given.items() if key not in fixed}
 
 
-def _choice(kind: str, given: str, choices: Iterable[str]) -> str:
-    if given not in choices:
-        raise unknown_choice(kind, given, choices)
-    return given
+def _parse_preset(text: str) -> str:
+    if text not in PRESETS:
+        raise unknown_choice("preset", text, PRESETS)
+    return text

@@ -1,7 +1,7 @@
 """Writes the MLflow run that sums up a study or an `auto` command. Its sweeps have their own."""
 
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
@@ -15,7 +15,6 @@ from tuner._tracking.recorder import Recorder
 from tuner._tracking.run_text import short_id
 from tuner._tracking.schema import (
     STUDIES_EXPERIMENT,
-    Arm,
     Artifact,
     AutoJson,
     Kind,
@@ -45,11 +44,8 @@ class StudyRun:
         self._command = command
         recorder.check(STUDIES_EXPERIMENT)
 
-    def submit(
-        self, arms: Sequence[Arm], seeds: Mapping[str, int], status: str, files: _FileWriters
-    ) -> None:
-        """Queue an update of the run. `seeds` has the number of seeds for each sweep's id."""
-        content = StudyJson(version=Version.STUDY_JSON, arms=arms, seeds=seeds)
+    def submit(self, content: StudyJson, status: str, files: _FileWriters) -> None:
+        """Queue an update of the run."""
         self._recorder.submit(self._id, partial(self._write, content, status, files))
 
     def _write(self, content: StudyJson, status: str, files: _FileWriters) -> None:

@@ -17,6 +17,7 @@ from mlflow.exceptions import MlflowException
 
 from analysis.records import (
     ArmRecord,
+    PointRecord,
     Scores,
     SplitRecord,
     StageRecord,
@@ -89,9 +90,18 @@ class Reader:
 
     def study(self, run: Run, arms: Sequence[Arm]) -> StudyRecord:
         """Read the sweeps of these arms, which may be only some of the study's."""
-        records = tuple(ArmRecord(**{**arm, "sweep": self.sweep(arm["sweep"])}) for arm in arms)
-        command = run.data.tags.get(Tag.COMMAND, "")
-        return StudyRecord(run.data.params[Param.STUDY], run.info.run_id, command, records)
+        content: StudyJson = self._read_json(run, Artifact.STUDY_JSON, Version.STUDY_JSON)
+        return StudyRecord(
+            run.data.params[Param.STUDY],
+            run.info.run_id,
+            run.data.tags.get(Tag.COMMAND, ""),
+            tuple(
+                ArmRecord(**{**arm, "sweep": self.sweep(arm["sweep"]), "point": _point_of(arm)})
+                for arm in arms
+            ),
+            method_names=content.get("method_names", {}),
+            setting_names=content.get("setting_names", {}),
+        )
 
     def sweep(self, sweep_id: str) -> SweepRecord | None:
         """Return the sweep with its stages and trials, or None if it is absent or unreadable."""
@@ -304,6 +314,14 @@ class Reader:
         )
         if warning not in self.warnings:
             self.warnings.append(warning)
+
+
+def _point_of(arm: Arm) -> PointRecord | None:
+    point = arm.get("point")
+    if point is None:
+        return None
+    changes, ticks = tuple(point["changes"]), tuple(point["ticks"])
+    return PointRecord(point["name"], point["position"], changes, ticks)
 
 
 def _without_repeats(trials: Mapping[int, TrialRecord]) -> list[int]:

@@ -23,7 +23,8 @@ class Version:
     ADDITIONS = 2
     """Raised when runs gain something that readers may ignore, so that a rerun writes it."""
     SWEEP_JSON = 1
-    STUDY_JSON = 1
+    STUDY_JSON = 2
+    SOURCES_JSON = 1
     AUTO_JSON = 1
     METRICS_JSON = 1
     EXAMPLE_IMAGES = 1
@@ -199,6 +200,8 @@ class Artifact:
     SWEEP_JSON = "sweep.json"
     STUDY_JSON = "study.json"
     AUTO_JSON = "auto.json"
+    SOURCES_JSON = "sources.json"
+    """The user's files that a sweep or a study ran with."""
     METRICS_JSON = "metrics.json"
     """A winner's `test_metrics` and `test_class_ap`, as in the command's JSON."""
     FAILURE = "failure.txt"
@@ -270,6 +273,9 @@ class StudyJson(TypedDict):
     arms: Sequence[Arm]
     seeds: NotRequired[Mapping[str, int]]
     """How many seeds the study asked of each sweep, by the sweep's id."""
+    method_names: NotRequired[Mapping[str, str]]
+    """Display names, in the order of display. So are `setting_names`."""
+    setting_names: NotRequired[Mapping[str, str]]
 
 
 class AutoJson(TypedDict):

@@ -171,7 +171,7 @@ def test_a_stopped_study_reports_what_it_has_and_then_goes_on(
     half = tuner.report(file, workspace=workspace, quiet=True)
     (table,) = {Path(f).stem for f in half.files if "tables/my-ablation" in f}
     scores = [row["Test mAP"] for row in rows_of(half, table)]
-    assert scores[0] == scores[1] != "missing" and scores[2:] == ["missing"] * 2
+    assert scores[0] != "missing" and scores[1:] == ["missing"] * 2
     assert any("Missing: cs lr=0.001, cs lr=0.0001" in finding for finding in half.findings)
 
     monkeypatch.setattr(Scheduler, "start_job", watched)
