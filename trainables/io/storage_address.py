@@ -37,9 +37,9 @@ def require_aws(purpose: str) -> None:
         )
 
 
-def install_command(requirement: str) -> str:
-    """Return a shell command that installs `requirement` into this Python environment."""
+def install_command(*requirements: str) -> str:
+    """Return a shell command that installs the requirements into this Python environment."""
     if find_spec("pip"):
-        return shlex.join([sys.executable, "-m", "pip", "install", requirement])
+        return shlex.join([sys.executable, "-m", "pip", "install", *requirements])
     # An environment that uv created has no pip.
-    return shlex.join(["uv", "pip", "install", "--python", sys.executable, requirement])
+    return shlex.join(["uv", "pip", "install", "--python", sys.executable, *requirements])
