@@ -36,10 +36,18 @@ class Stage:
 
     The best epoch of the last such stage's winner becomes the default of `warmup_epochs`.
     """
+    refined_size: int | None = None
+    """If set, it tries only this many combinations, around the previous stage's winner."""
+
+    @property
+    def size(self) -> int:
+        """The number of combinations that it tries."""
+        return self.refined_size or math.prod(map(len, self.grids.values()))
 
     @property
     def name(self) -> str:
-        return " × ".join(self.grids) or "defaults"
+        name = " × ".join(self.grids) or "defaults"
+        return f"{name}, refined" if self.refined_size else name
 
     def candidates(self) -> list[dict[str, Value]]:
         """Return every combination of the grids' values. The last grid varies fastest."""

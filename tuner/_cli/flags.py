@@ -45,7 +45,10 @@ def add_search_flags(parser: ArgumentParser) -> None:
     text = "the values to try for one setting; repeatable"
     add("--grid", action="append", default=[], metavar="KEY=V1,V2", help=text)
     add("--seeds", type=int, metavar="N", help="how many seeds score each winner (default: 3)")
-    text = "staged (the default), optuna, or published, which trains only the paper's winner"
+    text = (
+        "staged (the default); fast, which trains far fewer epochs; optuna; or published, which "
+        "trains only the paper's winner"
+    )
     add("--search", default="staged", help=text)
     text = "how many trials optuna runs (default: as many as the staged search)"
     add("--trials", type=int, metavar="N", help=text)

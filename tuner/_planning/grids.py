@@ -18,7 +18,7 @@ def combination_count(grids: Grids) -> int:
 
 
 def configuration_count(stages: Iterable[Stage]) -> int:
-    return sum(combination_count(stage.grids) for stage in stages)
+    return sum(stage.size for stage in stages)
 
 
 def check_size(stages: tuple[Stage, ...]) -> None:

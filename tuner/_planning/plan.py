@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from search_spaces.coarse_to_fine import near_winner
 from search_spaces.settings import Value
 from search_spaces.stages import Stage
 from trainables.methods.interface import Method
@@ -123,8 +124,9 @@ class Planner:
         """Follow the stages as far as the ledger decides them, or with a `guess`, to the end."""
         chosen: dict[str, Value] = {}
         stages: list[StagePlan] = []
+        incumbent = None
         for stage in self.search.stages:
-            current = self._plan_stage(stage, chosen, guessing=guess is not None)
+            current = self._plan_stage(stage, chosen, guess is not None, incumbent)
             stages.append(current)
             if current.waiting and guess:
                 winner, best_epoch = guess(current)
@@ -133,6 +135,8 @@ class Planner:
             else:
                 return SweepPlan(tuple(stages), chosen)
             chosen |= current.candidates[winner]
+            if self.search.fast:
+                incumbent = current.outcomes[winner].trial
             if stage.warmup and self.search.forks_at_best_epoch:
                 epochs = int(self.search.settings(self.search.method, chosen)["epochs"])
                 chosen["warmup_epochs"] = min(best_epoch, self.search.longest_warmup(epochs))
@@ -154,15 +158,19 @@ class Planner:
         own = self._own_trial(trial.method, trial.settings, self.search.first_seed)
         return outcome_of(own, self.ledger.segment, self.errors)
 
-    def _plan_stage(self, stage: Stage, chosen: dict[str, Value], guessing: bool) -> StagePlan:
+    def _plan_stage(
+        self, stage: Stage, chosen: dict[str, Value], guessing: bool, incumbent: Trial | None = None
+    ) -> StagePlan:
         if self.search.joint_trials:
             return self._plan_optuna_stage(self.search.joint_trials, guessing)
         method = self.search.method
         if stage.warmup and method.warmup:
             method = method.warmup
-        candidates = tuple(stage.candidates())
+        grids = near_winner(stage.grids, chosen) if stage.refined_size else stage.grids
+        candidates = tuple(Stage(grids).candidates())
         configurations = [chosen | candidate for candidate in candidates]
-        return StagePlan(stage.name, candidates, self._outcomes(method, configurations, guessing))
+        outcomes = self._outcomes(method, configurations, guessing, incumbent)
+        return StagePlan(stage.name, candidates, outcomes)
 
     @cached_property
     def _sampler(self) -> Sampler:
@@ -208,12 +216,16 @@ class Planner:
         return score
 
     def _outcomes(
-        self, method: Method, configurations: Sequence[Mapping[str, Value]], guessing: bool
+        self,
+        method: Method,
+        configurations: Sequence[Mapping[str, Value]],
+        guessing: bool,
+        incumbent: Trial | None = None,
     ) -> tuple[Outcome, ...]:
         """Return the outcomes of trials that compete with each other, all on the first seed."""
         seed = self.search.first_seed
         outcomes = tuple(self._outcome(method, values, seed) for values in configurations)
-        return prune(outcomes, guessing) if self.search.prune else outcomes
+        return prune(outcomes, guessing, self.search.pruning, incumbent)
 
     def _outcome(self, method: Method, chosen: Mapping[str, Value], seed: int) -> Outcome:
         key = method.name, tuple(chosen.items()), seed

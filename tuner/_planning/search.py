@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from search_spaces.coarse_to_fine import coarse_to_fine
 from search_spaces.errors import UnsuitableMethodError, UserError, unknown_choice
 from search_spaces.metrics import MAP, parse_metric
 from search_spaces.presets import FEW_IMAGES, PRESETS, Preset, default_preset, follows_first_release
@@ -17,9 +18,10 @@ from tuner._backbones.catalogue import BackboneCatalogue
 from tuner._backbones.weights import default_weights
 from tuner._planning.grids import check_each_combination, check_size, configuration_count
 from tuner._planning.requirements import check_combination, check_dataset_kind, unread_settings
+from tuner._planning.selection import PRUNE, RACE, Rung
 from tuner._requests import Request
 
-SEARCHES = ("staged", "optuna", "published")
+SEARCHES = ("staged", "fast", "optuna", "published")
 _MAX_TRIALS = 2000
 _MODEL_SETTINGS = ("backbone", "head", "head_init")
 _MIN_EPOCHS_AFTER_WARMUP = 3
@@ -53,6 +55,14 @@ class Search:
     """The validation metric that selects epochs and trials."""
     first_seed: int = 0
     """The seed on which the stages are searched. Only `train --seed` changes it."""
+    fast: bool = False
+    """Whether large stages go from coarse to fine, and trials race, as under `--search fast`."""
+
+    @property
+    def pruning(self) -> tuple[Rung, ...]:
+        if self.fast:
+            return RACE
+        return PRUNE if self.prune else ()
 
     @property
     def seed_numbers(self) -> range:
@@ -79,7 +89,7 @@ class Search:
 
     @property
     def searched(self) -> list[str]:
-        return [name for stage in self.stages for name in stage.grids]
+        return list(self.grids)
 
     @property
     def chosen_names(self) -> list[str]:
@@ -192,10 +202,13 @@ def resolve_search(
         default_warmup=space.warmup_epochs,
         partial=partial,
         table_width=table_width,
-        prune=request.prune,
+        prune=request.prune and request.search != "fast",
+        fast=request.search == "fast",
         metric=parse_metric(request.metric),
         first_seed=request.seed,
     )
+    if search.fast:
+        search = replace(search, stages=tuple(coarse_to_fine(search.stages, base_values)))
     if request.trials is None:
         check_size(search.stages)
 

@@ -9,9 +9,21 @@ from search_spaces.metrics import LABELS, MAP
 from trainables.worker.segments import Segment
 from tuner._planning.trials import Trial
 
-_RUNGS = (1 / 4, 1 / 2)
-"""Where trials are pruned, as shares of the epochs after the warm-up."""
-_MIN_SURVIVORS = 3
+
+@dataclass(frozen=True)
+class Rung:
+    """A point at which a stage's trials are compared, and only the best go on."""
+
+    share_of_epochs: float
+    """Of the epochs after the warm-up."""
+    share_kept: float
+    fewest_kept: int
+
+
+PRUNE = Rung(1 / 4, 1 / 3, 3), Rung(1 / 2, 1 / 3, 3)
+"""The rungs of `--prune`."""
+RACE = Rung(1 / 5, 1 / 3, 2), Rung(1 / 2, 0, 1)
+"""The rungs of `--search fast`. `docs/speed.md` says on which curves they were chosen."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +124,15 @@ def _extent(outcome: Outcome) -> tuple[bool, int]:
     return not outcome.pruned, len(outcome.curve)
 
 
-def prune(outcomes: Sequence[Outcome], guessing: bool) -> tuple[Outcome, ...]:
-    """Apply successive halving: at each rung, stop all but the best third of the trials.
+def prune(
+    outcomes: Sequence[Outcome],
+    guessing: bool,
+    schedule: Sequence[Rung] = PRUNE,
+    incumbent: Trial | None = None,
+) -> tuple[Outcome, ...]:
+    """Apply successive halving: at each rung, stop all but the best few trials.
+
+    The `incumbent`, which has won the previous stage and so has finished, is never stopped.
 
     No trial passes a rung until all have reached it, so the result does not depend on which
     worker is faster. When `guessing`, an undecided rung keeps the trials with the most left to
@@ -123,11 +142,12 @@ def prune(outcomes: Sequence[Outcome], guessing: bool) -> tuple[Outcome, ...]:
     survivors = list(range(len(outcomes)))
     previous_rungs: dict[int, int] = {}
     undecided = False
-    for share in _RUNGS:
+    for rung in schedule:
+        share = rung.share_of_epochs
         rungs = {index: _rung_epoch(outcomes[index].trial, share) for index in survivors}
         survivors = [index for index in survivors if _can_reach(outcomes[index], rungs[index])]
         is_same_rung = all(rungs[index] == previous_rungs.get(index) for index in survivors)
-        if len(survivors) <= _MIN_SURVIVORS or is_same_rung:
+        if len(survivors) <= rung.fewest_kept or is_same_rung:
             continue
         previous_rungs = rungs
         at_rung = {index: _cut_at(outcomes[index], rungs[index]) for index in survivors}
@@ -139,12 +159,17 @@ def prune(outcomes: Sequence[Outcome], guessing: bool) -> tuple[Outcome, ...]:
             survivors.sort(key=lambda index: (len(outcomes[index].curve), index))
         else:
             survivors.sort(key=lambda index: (-at_rung[index].score, index))
-        kept = max(_MIN_SURVIVORS, math.ceil(len(survivors) / 3))
-        for index in survivors[kept:]:
+        kept = max(rung.fewest_kept, math.ceil(len(survivors) * rung.share_kept))
+        behind = {each for each in survivors[kept:] if not _is_same(outcomes[each], incumbent)}
+        for index in behind:
             stopped = at_rung[index]
             result[index] = replace(stopped, pruned=not (undecided or stopped.finished))
-        survivors = survivors[:kept]
+        survivors = [index for index in survivors if index not in behind]
     return tuple(result)
+
+
+def _is_same(outcome: Outcome, trial: Trial | None) -> bool:
+    return trial is not None and outcome.trial.keys[-1] == trial.keys[-1]
 
 
 def _rung_epoch(trial: Trial, share: float) -> int:

@@ -64,6 +64,7 @@ class Sweep:
             self._settings_in_id(),
             [outcome.trial.keys[-1] for outcome in self.planner.first_outcomes()],
             *([] if search.metric == MAP else [search.metric]),
+            *(["fast"] if search.fast else []),
         )[:12]
 
     def _settings_in_id(self) -> dict[str, Value]:

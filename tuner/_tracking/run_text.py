@@ -95,6 +95,8 @@ def _qualifiers(request: Request, search: Search) -> str:
     text = ""
     if search.joint_trials:
         text += " optuna"
+    if search.fast:
+        text += " fast"
     if search.prune:
         text += " pruned"
     if search.metric != MAP:

@@ -1,0 +1,56 @@
+"""`--search fast`: its coarse and fine grids, and the race within a stage."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from search_spaces.coarse_to_fine import coarse_to_fine, near_winner
+from search_spaces.stages import Stage
+from tests.support import TINY_PROBE, estimate_of, sweep_of, train_here
+
+FAST = {"preset": "probe", "settings": {**TINY_PROBE, "epochs": 10}, "search": "fast", "seeds": 1}
+GRID = st.lists(st.integers(0, 99), min_size=1, max_size=30, unique=True).map(tuple)
+
+
+@given(GRID, GRID, st.randoms())
+def test_the_two_stages_stay_in_the_grid_and_include_the_winner_before(first, second, random):
+    whole = Stage({"x": first, "y": second, "kind": ("a", "b")})
+    before = random.choice(whole.candidates())
+    coarse, *rest = coarse_to_fine([whole], before)
+    assert before in coarse.candidates()
+    for stage in rest:
+        winner = random.choice(coarse.candidates())
+        fine = Stage(near_winner(stage.grids, winner)).candidates()
+        assert winner in fine and len(fine) == stage.size
+        assert coarse.size + stage.size < whole.size
+        assert all(each["x"] in first and each["y"] in second for each in fine)
+
+
+def test_a_dry_run_of_cs_cd_expects_about_a_hundred_epochs(workspace):
+    settings = {**FAST["settings"], "warmup_epochs": 6}
+    estimate = estimate_of(workspace, **FAST | {"settings": settings, "seeds": 3})
+    assert [stage.trials for stage in estimate.stages] == [6, 4, 9, 9, 5, 3]
+    assert estimate.stages[3].name == "eta × phi, refined"
+    assert estimate.epochs.estimated and 70 <= estimate.epochs.trained <= 110
+
+
+def test_it_is_another_sweep_than_the_staged_or_the_pruned_one(workspace):
+    ids = set()
+    for flags in ({}, {"search": "staged"}, {"search": "staged", "prune": True}):
+        with sweep_of(workspace, "em", **FAST | flags) as sweep:
+            ids.add(sweep.id)
+    assert len(ids) == 3
+
+
+@pytest.mark.end_to_end
+def test_no_stage_ends_below_the_one_before_and_stored_epochs_do_not_change_the_result(workspace):
+    plan, work = train_here(workspace, **FAST)
+    scores = [stage.leader.score for stage in plan.stages[1:]]
+    assert scores == sorted(scores) and len(work.trained) < 130
+    assert all(1 <= len(stage.ranking) <= 2 for stage in plan.stages)
+
+    train_here(workspace, "cs", **FAST | {"search": "staged"})
+    again, work = train_here(workspace, **FAST)
+    assert not work.trained and again.chosen == plan.chosen
+    pruned = [[each.pruned for each in run.trials()] for run in (plan, again)]
+    assert pruned[0] == pruned[1]
