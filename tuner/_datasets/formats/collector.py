@@ -87,6 +87,9 @@ class LabelCollector:
         self._spellings[column][name] += uses
         return column
 
+    def has_class(self, name: str) -> bool:
+        return fold(tidy(name)) in self._columns
+
     def declare_classes(self, names: Iterable[str]) -> list[int]:
         """Add classes that keep this order, and return their columns. Others follow, sorted."""
         columns = [self.add_class(name) for name in names]

@@ -131,6 +131,8 @@ def _split_rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Ro
     """Yield the rows that are not empty, each with the line on which it starts."""
     # This extra line shows up inside the last cell only if a quote is left open.
     end = "\0"
+    if delimiter == " ":  # Text that is copied from a web page has no-break spaces.
+        lines = (text.replace("\xa0", " ") for text in lines)
     reader = csv.reader(itertools.chain(lines, [end]), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
@@ -227,7 +229,8 @@ def _shape_from_rows(path: Path, samples: dict[str, list[Row]]) -> _Shape:
     for index, (line, row) in enumerate(rows):
         below = [cells for _, cells in rows[index + 1 :]]
         is_full = len(row) >= max(2, width - 1) and sum(map(bool, row)) > 1
-        if not is_full and not (is_image(row[0]) and has_columns):
+        # The image is in the second cell if the split comes first.
+        if not is_full and not (any(map(_names_image, row[:2])) and has_columns):
             continue  # A title.
         if _is_data(row, below):
             # Rows of unequal length are an id followed by unquoted tags.

@@ -76,10 +76,12 @@ def _labels(entry: dict[str, Any], are_vectors: bool) -> Iterator[tuple[Any, int
 def _column(label: Any, columns: list[int], collector: LabelCollector) -> int:
     """Return the column of a class that is given by its number, or else by its name."""
     if isinstance(label, str) and not label.isdecimal():
+        if columns and not collector.has_class(label):
+            collector.warnings.append(f"Added the class {label!r}, which `classes` does not list.")
         return collector.add_class(label)
-    index = int(label)
-    if index != float(label) or index < 0:
+    if label is None or not float(label).is_integer() or float(label) < 0:
         raise ValueError(f"{label!r} is not a class number")
+    index = int(label)
     if not columns:
         return collector.add_class(str(index))
     if index >= len(columns):

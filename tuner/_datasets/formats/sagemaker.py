@@ -115,6 +115,7 @@ def _labels(name: str, answer: Any, job: dict[str, Any]) -> Iterator[tuple[str, 
 
 
 def _class_name(index: object, job: dict[str, Any]) -> str:
-    if str(index) not in job["class-map"]:
+    name = job["class-map"].get(str(index).removesuffix(".0"))
+    if name in (None, ""):
         raise ValueError(f"the class-map does not name the class {index!r}")
-    return str(job["class-map"][str(index)])
+    return str(name)

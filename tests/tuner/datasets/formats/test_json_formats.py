@@ -195,3 +195,20 @@ def test_a_json_list_is_a_table_too(read, labels_as_text):
 def test_bad_json_names_the_cause(read, text, message):
     with pytest.raises(UserError, match=f"a.jsonl.*{message}"):
         read(text, "a.jsonl")
+
+
+def test_a_class_map_takes_whole_floats_and_no_null_name(read, labels_as_text):
+    def record(name):
+        metadata = {"class-map": {"0": name}}
+        return {"source-ref": "a.jpg", "pets": [0.0], "pets-metadata": metadata}
+
+    assert labels_as_text(read(lines([record("cat")]), "a.manifest")) == {"a.jpg": "cat"}
+    with pytest.raises(UserError, match=r"line 1: .*does not name the class"):
+        read(lines([record(None)]), "a.manifest")
+
+
+def test_mmpretrain_does_not_take_a_missing_value_for_a_class_silently(read):
+    assert "'n/a'" in read(mmpretrain([["n/a"], [0], [1]]), "train.json").warnings[0]
+    for value in (None, float("nan"), float("inf")):
+        with pytest.raises(UserError, match=r"entry 1: .*is not a class number"):
+            read(mmpretrain([[value], [0], [1]]), "train.json")

@@ -207,3 +207,14 @@ def test_predictions_that_are_older_or_edited_read_back(read):
     assert read(header + "1.jpg,c;a;b,0.8,0.9\n2.jpg,a;b,0.7,0.2\n").classes == ("a;b", "c")
     edited = read(header + '1.jpg,"[""a;b"", ""new""]",0.8,0.2\n2.jpg,c,0.2,0.7\n')
     assert edited.classes == ("a;b", "c", "new")
+
+
+def test_a_short_first_row_of_automl_is_no_title(read, labels_as_text):
+    file = read("TRAIN,a.jpg,cat\nTRAIN,b.jpg,cat,dog,owl\nTEST,c.jpg,dog,owl,cat\n")
+    assert labels_as_text(file)["a.jpg"] == "cat"
+    assert not file.warnings
+
+
+def test_no_break_spaces_separate_columns_as_spaces_do(read, labels_as_text):
+    copied = read(CELEBA.replace(" ", "\xa0"), "copied.txt")
+    assert labels_as_text(copied) == labels_as_text(read(CELEBA, "list_attr.txt"))
