@@ -35,16 +35,6 @@ def project(monkeypatch, tmp_path):
     write(ROWS)
 
 
-@pytest.fixture
-def data(capsys):
-    def run(command, status=0):
-        assert main(["data", *shlex.split(command), "--json"]) == status, capsys.readouterr().err
-        out, err = capsys.readouterr()
-        return err if status else json.loads(out)
-
-    return run
-
-
 def fingerprint_in_a_sweep(dataset):
     splits, digests = split_dataset(dataset), FileDigests(Path("none"), remember=False)
     inputs = {name: input_fingerprint(split, digests) for name, split in splits.items()}

@@ -1,7 +1,5 @@
 """Tests that `data add` keeps splits when a dataset changes, and keeps groups in one split."""
 
-import json
-import shlex
 import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -10,7 +8,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tuner._cli.main import main
 from tuner._datasets.own_dataset import SPLITS
 from tuner._datasets.storage import load_own, read_own, write_own
 
@@ -22,16 +19,6 @@ TAGS = ["cat", "dog", "cat fox", "dog fox", "fox"]
 def project(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("TUNER_WORKSPACE", raising=False)
-
-
-@pytest.fixture
-def data(capsys):
-    def run(command, status=0):
-        assert main(["data", *shlex.split(command), "--json"]) == status, capsys.readouterr().err
-        out, err = capsys.readouterr()
-        return err if status else json.loads(out)
-
-    return run
 
 
 @pytest.fixture
