@@ -19,6 +19,7 @@ from tuner._datasets.projects.disagreements import disagreement_warning, disagre
 from tuner._datasets.projects.journal import History
 from tuner._datasets.projects.merging import ROUND, dataset_of_answers
 from tuner._datasets.projects.project import Project, load_project, project_names
+from tuner._datasets.reviewed import read_answers
 from tuner._datasets.split_memory import DIGEST_LENGTH, Record, SplitMemory
 from tuner._datasets.storage import read_memory, read_own, write_own
 from tuner._datasets.summary import size_problem, some_of
@@ -87,7 +88,7 @@ def _store_if_changed(
     project: Project, history: History, track: ProgressTracker
 ) -> dict[str, list[str]]:
     """Store the dataset if its labels or files have changed. Return the content of `_STAMP`."""
-    earlier = _earlier_records(project)
+    earlier = (*_first_labelled_in_review(project, history), *_earlier_records(project))
     dataset = dataset_of_answers(project, history, earlier)
     if not dataset.ids:
         raise UserError(f"{project.name} has no answer yet. Label with `tuner annotate` first.")
@@ -103,6 +104,16 @@ def _store_if_changed(
         }
         write_json(project.folder / _STAMP, stamp, VERSION)
     return stamp
+
+
+def _first_labelled_in_review(project: Project, history: History) -> list[Record]:
+    """Return the images that `tuner review` labelled first. They were trained on, so they stay."""
+    first_times = {answer.image: answer.at for answer in reversed(history.answers())}
+    return [
+        Record(image, (answer.sha256 or "")[:DIGEST_LENGTH], "", TRAIN)
+        for image, answer in read_answers(project.workspace, project.name).items()
+        if answer.at <= first_times.get(image, answer.at)
+    ]
 
 
 def _earlier_records(project: Project) -> Sequence[Record]:
