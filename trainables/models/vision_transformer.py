@@ -54,7 +54,9 @@ class Transformer(VisionTransformer):
         grid = list(patches.shape[1:3])
         # timm would antialias, which DINOv2's position embeddings were not trained for.
         positions = resample_abs_pos_embed(self.pos_embed, grid, antialias=False)
-        tokens = torch.cat([self.cls_token.expand(len(images), -1, -1), patches.flatten(1, 2)], 1)
+        # len(images) would fix the batch size of an ONNX file.
+        class_tokens = self.cls_token.expand(images.shape[0], -1, -1)
+        tokens = torch.cat([class_tokens, patches.flatten(1, 2)], 1)
         tokens = self.norm(self.blocks(self.norm_pre(tokens + positions)))
         features = tokens[:, 0]
         if self._appends_mean_patch:  # DINOv2's own linear evaluation does the same.
