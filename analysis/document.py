@@ -6,8 +6,8 @@ They do not depend on a file format. Every string in them is plain text, which `
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -56,6 +56,11 @@ class Table:
     """The table of a paper that it corresponds to, such as `Table 1 of the cardinality paper`."""
     runs: Sequence[RunLink] = ()
     """The runs to link to. If there are none, a report links to the sweeps behind the cells."""
+    number: int = 0
+
+    @property
+    def label(self) -> str:
+        return f"Table {self.number}"
 
     def is_numeric(self, column: int) -> bool:
         return any(row[column].number is not None for row in self.rows)
@@ -76,6 +81,13 @@ class Plot:
     """The runs to link to. If there are none, a report links to those of the figure's table."""
     table: str = ""
     """The name of the table that holds its numbers. By default, that is the figure's own name."""
+    numbers: Table | None = None
+    """Its numbers, if the document has no table of them. They go to a CSV file beside it."""
+    number: int = 0
+
+    @property
+    def label(self) -> str:
+        return f"Figure {self.number}"
 
 
 @dataclass(frozen=True)
@@ -83,6 +95,21 @@ class BulletList:
     """A list with one bullet for each line."""
 
     lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Glossary:
+    """A list of terms, each with its meaning."""
+
+    meanings: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The place of the table of contents, which lists the sections that follow it."""
+
+    sections: Sequence[Section] = ()
+    """They are filled in when the document is written."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +127,8 @@ class Section:
     blocks: Sequence[Block]
     runs_address: str | None = None
     """For a whole document, the address of the MLflow page that shows its runs."""
+    anchor: str = ""
+    """Its unique name in the HTML page, which it gets when the document is written."""
 
     def walk(self) -> Iterator[Block]:
         """Yield every block in order, including those of nested sections."""
@@ -108,8 +137,21 @@ class Section:
             if isinstance(block, Section):
                 yield from block.walk()
 
+    def with_exhibits(self, change: Callable[[Exhibit], Exhibit]) -> Section:
+        """Return a copy with `change` applied to every table and figure, in reading order."""
+        blocks: list[Block] = []
+        for block in self.blocks:
+            if isinstance(block, Section):
+                block = block.with_exhibits(change)
+            elif isinstance(block, Table | Plot):
+                block = change(block)
+            blocks.append(block)
+        return replace(self, blocks=blocks)
 
-Block = str | BulletList | Command | Table | Plot | Section
+
+Exhibit = Table | Plot
+"""A block that has a number, a caption and files of its own."""
+Block = str | BulletList | Glossary | Contents | Command | Table | Plot | Section
 """Anything that a section can contain. A string is a paragraph."""
 
 

@@ -18,6 +18,8 @@ Scores = Mapping[str, np.ndarray]
 """The arrays that are saved for one seed of a winner, such as `test_logits` and `test_labels`."""
 PLUGIN = "plug-in"
 """The key in `SweepRecord.versions` under which the hash of a user's plug-in code is stored."""
+_MIN_NOISE = 0.005
+"""A smaller difference prints as 0.00, so it counts as noise even if all seeds agree."""
 CLASS_NAMES = "class_names"
 """The entry in `SweepRecord.knows` which says that an image–text model read the class names."""
 _SYMBOLS = {"lambda": "λ", "eta": "η", "phi": "φ", "gamma": "γ", "warmup_epochs": "e_w"}
@@ -35,11 +37,11 @@ class TrialRecord:
     parameters: Mapping[str, Value]
     """The values of the parameters that the trial's stage searches."""
     curve: tuple[float, ...]
-    """Validation mAP after each epoch. It is empty in a report, which uses `RunReader.curve`."""
+    """The validation score by epoch. It is empty in a report, which uses `RunReader.curve`."""
     fork: int
     """The number of warm-up epochs before the second phase, or 0 if there is only one phase."""
     score: float | None
-    """The best validation mAP, or None unless the trial finished."""
+    """The best validation score, or None unless the trial finished."""
     pruned: bool = False
     running: bool = False
     failure: str = ""
@@ -49,8 +51,12 @@ class TrialRecord:
     own_epochs: int = 0
     """How many of its epochs the trial does not share with an earlier trial of the sweep."""
     score_before_pruning: float | None = None
-    """The best validation mAP of a pruned trial before it was stopped."""
+    """The best validation score of a pruned trial before it was stopped."""
     test_map: float | None = None
+    test_metrics: Mapping[str, float] = field(default_factory=dict)
+    """A seed's test scores by metric, as far as the release that trained it recorded them."""
+    key: str = ""
+    """The key of its last epoch. Trials that share it are the same configuration."""
 
     @property
     def state(self) -> str:
@@ -76,6 +82,7 @@ class StageRecord:
     """How many trials the stage has when it is complete."""
     metric: str = MAP
     """The metric of its trials' scores and curves."""
+    run: str = ""
 
     @property
     def name(self) -> str:
@@ -91,6 +98,12 @@ class StageRecord:
     def scores(self) -> list[float]:
         """The scores of the finished trials, best first."""
         return sorted((t.score for t in self.trials if t.score is not None), reverse=True)
+
+    def is_flat(self, noise: float) -> bool:
+        """Say whether all trials score within `noise` of each other."""
+        # If trials were pruned or failed, the rest may be close although the parameter matters.
+        all_finished = len(self.scores) == len(self.trials)
+        return all_finished and self.scores[0] - self.scores[-1] <= noise
 
 
 @dataclass(frozen=True)
@@ -158,8 +171,16 @@ class SweepRecord:
     planned_seeds: int
     metric: str = MAP
     """The validation metric that selected its epochs and its winner."""
-    shown_metric: str = MAP
-    """The metric of `test_scores`. A report makes a copy of the record for each that it shows."""
+    label_seed: Value | None = 0
+    """Its draw of the observed labels: a number, `each`, or None if it draws none."""
+    summary: str = ""
+    """The method's own line of description, if it was recorded."""
+    shown_scores: Mapping[int, float] | None = None
+    """A report makes a copy of the record for each metric that it shows, with its scores here."""
+
+    @property
+    def has_all_labels(self) -> bool:
+        return self.settings.get("labels") == "full"
 
     @property
     def scored_seeds(self) -> list[TrialRecord]:
@@ -174,13 +195,23 @@ class SweepRecord:
     @property
     def test_scores(self) -> dict[int, float]:
         """The winner's test score by seed, in the metric that is shown."""
-        return self.test_maps
+        return self.test_maps if self.shown_scores is None else dict(self.shown_scores)
 
     @property
     def seed_std(self) -> float | None:
         """The standard deviation of the winner's validation score over the seeds."""
         scores = [seed.score for seed in self.seeds if seed.score is not None]
         return statistics.stdev(scores) if len(scores) > 1 else None
+
+    @property
+    def seed_noise(self) -> float:
+        """The difference in validation score that counts as noise."""
+        return max(self.seed_std or 0, _MIN_NOISE)
+
+    @property
+    def contested_stages(self) -> list[StageRecord]:
+        """The stages that chose a winner out of at least two finished trials."""
+        return [stage for stage in self.stages if stage.best and len(stage.scores) > 1]
 
     @property
     def trials_by_stage(self) -> list[tuple[str, tuple[TrialRecord, ...]]]:
@@ -195,8 +226,8 @@ class SweepRecord:
 
     @property
     def configurations(self) -> int:
-        """The number of trials in all stages of the search."""
-        return sum(len(stage.trials) for stage in self.stages)
+        """The number of distinct trials in the search. A stage may repeat the previous winner."""
+        return len({trial.key or trial.run for stage in self.stages for trial in stage.trials})
 
 
 @dataclass(frozen=True)
@@ -262,10 +293,13 @@ class RunReader(Protocol):
     """Reads learning curves and arrays from MLflow on demand. They are too large to preload."""
 
     def curve(self, sweep: SweepRecord, trial: TrialRecord) -> tuple[float, ...]:
-        """Return the validation mAP that the sweep selects on, after each epoch."""
+        """Return the validation score that the sweep selects on, after each epoch."""
 
     def scores(self, seed: TrialRecord) -> Scores | None:
         """Return the saved arrays of one seed of a winner, or None if its file is missing."""
+
+    def test_metrics(self, seed: TrialRecord, skip_empty_classes: bool) -> Mapping[str, float]:
+        """Compute every metric from those arrays. There are none if the file is missing."""
 
     def gallery(self, sweep: SweepRecord) -> Scores | None:
         """Return the `rows` and `pixels` of a few test images, if a study has stored them."""

@@ -1,19 +1,18 @@
 """Writes a document to a folder: its figures, its tables, and the whole in each format."""
 
 import warnings
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from analysis.document import Block, Plot, Section, Table
+from analysis.document import Plot, Section, Table
 from analysis.formats.csv import table_as_csv
 from analysis.formats.html import as_html
-from analysis.formats.latex import as_latex, table_as_latex
+from analysis.formats.latex import as_latex, plot_as_latex, table_as_latex
 from analysis.formats.markdown import as_markdown
+from analysis.formats.numbering import numbered
 
 # Type 42 fonts, because publishers reject PDFs with type 3 fonts.
 _STYLE = {"font.size": 8, "legend.fontsize": 7.5, "axes.linewidth": 0.6, "pdf.fonttype": 42}
@@ -28,7 +27,7 @@ def write_files(document: Section, folder: Path, on_plot: Callable[[int, int], N
     """
     from joblib import Parallel, cpu_count, delayed
 
-    document = replace(document, blocks=_with_unique_names(document, Counter()))
+    document = numbered(document)
     plots = [block for block in document.walk() if isinstance(block, Plot)]
     figures = folder / "figures"
     for each in (figures, folder / "tables"):
@@ -47,25 +46,14 @@ def write_files(document: Section, folder: Path, on_plot: Callable[[int, int], N
         texts[f"tables/{table.name}.csv"] = table_as_csv(table)
         if not table.data_only:
             texts[f"tables/{table.name}.tex"] = table_as_latex(table)
+    for plot in plots:
+        texts[f"figures/{plot.name}.tex"] = plot_as_latex(plot)
+        if plot.numbers:
+            texts[f"figures/{plot.name}.csv"] = table_as_csv(plot.numbers)
     for name, text in texts.items():
         (folder / name).write_bytes(text.encode("utf-8", "replace"))
     pictures = [f"figures/{plot.name}.{kind}" for plot in plots for kind in ("pdf", "png")]
     return [Path(name) for name in (*texts, *pictures)]
-
-
-def _with_unique_names(section: Section, uses: Counter[object]) -> list[Block]:
-    """Number the tables and figures whose name is taken, so that no file overwrites another."""
-    blocks: list[Block] = []
-    for block in section.blocks:
-        if isinstance(block, Section):
-            block = replace(block, blocks=_with_unique_names(block, uses))
-        elif isinstance(block, Table | Plot):
-            key = type(block), block.name
-            uses[key] += 1
-            if uses[key] > 1:
-                block = replace(block, name=f"{block.name}--{uses[key]}")
-        blocks.append(block)
-    return blocks
 
 
 def _save(plot: Plot, folder: Path) -> None:

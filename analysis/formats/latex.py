@@ -1,14 +1,26 @@
-"""Writes a document, or one table, as LaTeX.
+"""Writes a numbered document, or one table or figure, as LaTeX.
 
 The output is pure ASCII, so that a table compiles in any paper that loads booktabs.
 """
 
-import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from analysis.document import Block, BulletList, Cell, Command, Plot, Section, Table
+from analysis.document import (
+    Block,
+    BulletList,
+    Cell,
+    Command,
+    Contents,
+    Exhibit,
+    Glossary,
+    Plot,
+    Section,
+    Table,
+)
+from analysis.formats.links import counterpart_text
+from analysis.formats.numbering import exhibit_ranges
 
 # In Unicode order from α. The dash skips omicron, which has no LaTeX command.
 _GREEK = (
@@ -44,7 +56,8 @@ _SYMBOLS = {
 }
 _COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
 _ACCENTS = dict(zip(_COMBINING, "`'^~=u.\"rHvc", strict=True))
-_INCLUDE_GRAPHICS = r"\includegraphics[width=3.4in,height=0.85\textheight,keepaspectratio]"
+_INCLUDE_GRAPHICS = r"""\includegraphics[width=\ifdim\linewidth<3.4in\linewidth\else3.4in\fi,%
+height=0.8\textheight,keepaspectratio]"""
 _SHRUNK_IF_WIDE = r"""\providecommand{\resizebox}[3]{#3}%
 \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"""
 _ROWS_PER_PAGE = 40
@@ -80,12 +93,20 @@ def _character(char: str) -> str:
 
 def table_as_latex(table: Table) -> str:
     """Return a `table` environment that a paper can include."""
-    unnumbered = re.sub(r"^Table \d+\. ", "", table.caption)  # LaTeX numbers the table itself.
-    caption = escape(f"{unnumbered} {table.note}")
+    caption = escape(f"{table.caption} {table.note}")
     return (
         "% Needs \\usepackage{booktabs}, and graphicx to shrink. Each row ends with its run ids.\n"
         f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n\\label{{tab:{table.name}}}\n"
         f"{_SHRUNK_IF_WIDE}{{%\n{_tabular(table, table.rows)}}}\n\\end{{table}}\n"
+    )
+
+
+def plot_as_latex(plot: Plot) -> str:
+    """Return a `figure` environment that a paper can include."""
+    picture = f"{_INCLUDE_GRAPHICS}{{figures/{plot.name}.pdf}}"
+    return (
+        f"% Needs \\usepackage{{graphicx}}.\n\\begin{{figure}}\n\\centering\n{picture}\n"
+        f"\\caption{{{escape(plot.caption)}}}\n\\label{{fig:{plot.name}}}\n\\end{{figure}}\n"
     )
 
 
@@ -100,24 +121,42 @@ def _block(block: Block, depth: int) -> str:
         case Section(title, blocks):
             heading = f"\\{_SECTIONS[depth]}*{{{escape(title)}}}\n"
             return "\n".join([heading, *(_block(each, depth + 1) for each in blocks)])
+        case Contents(sections):
+            entries = (
+                f"{escape(each.title)}\\hfill {escape(exhibit_ranges(each))}" for each in sections
+            )
+            return f"\\section*{{Contents}}\n{_itemize(entries)}"
         case BulletList(lines):
-            items = "".join(f"\\item {escape(line)}\n" for line in lines)
-            return f"\\begin{{itemize}}\n{items}\\end{{itemize}}\n"
+            return _itemize(map(escape, lines))
+        case Glossary(meanings):
+            return _itemize(
+                f"\\textbf{{{escape(term)}}}: {escape(meanings[term])}" for term in meanings
+            )
         case Command(text):
             return f"{{\\ttfamily\\small\\raggedright {escape(text)}\\par}}\n"
-        case Plot(name, caption):
+        case Plot(name):
             return _kept_together(
-                f"{_INCLUDE_GRAPHICS}{{figures/{name}.pdf}}\\par {escape(caption)}"
+                f"{_INCLUDE_GRAPHICS}{{figures/{name}.pdf}}\\par {_caption(block)}"
             )
         case Table(data_only=True):
-            return ""
+            return f"{_caption(block)} {escape(f'See tables/{block.name}.csv.')}\n"
         case Table(rows=rows):
             pages = [rows[at : at + _ROWS_PER_PAGE] for at in range(0, len(rows), _ROWS_PER_PAGE)]
-            caption = escape(block.caption)
+            caption = _caption(block)
             parts = [f"{caption}\\par\\smallskip\\fit{{{_tabular(block, page)}}}" for page in pages]
             note = f"{{\\small {escape(block.note)}\\par}}\n"
             return "\n".join([*map(_kept_together, parts), note])
     return f"{escape(block)}\n"
+
+
+def _caption(block: Exhibit) -> str:
+    return f"\\textbf{{{block.label}.}} {escape(f'{block.caption} {counterpart_text(block)}')}"
+
+
+def _itemize(items: Iterable[str]) -> str:
+    """LaTeX refuses a list without items, so that gives no text."""
+    body = "".join(f"\\item {item}\n" for item in items)
+    return f"\\begin{{itemize}}\n{body}\\end{{itemize}}\n" if body else ""
 
 
 def _kept_together(content: str) -> str:

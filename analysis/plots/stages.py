@@ -1,6 +1,7 @@
 """Draws one stage of a sweep: the score of each trial, and the learning curves."""
 
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,13 +21,14 @@ from analysis.plots.charts import (
     tick_positions,
 )
 from analysis.records import StageRecord, symbol
+from search_spaces.metrics import LABELS
 from search_spaces.settings import Value, format_value, value_sort_key
 
 _STATE_MARKS = {"failed": "×", "pruned": "·", "unfinished": "?"}
 _MAX_STATE_MARKS = 400
+_CHARACTERS_PER_LABEL = 32
 _MAX_PRINTED_COLUMNS, _MAX_PRINTED_ROWS = 6, 12
 """A larger heat map has no room to print the score in each cell."""
-SCORE_LABEL = "best validation mAP (%)"
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,18 @@ class ScoreGrid:
     """The winner's row and column."""
 
 
-def score_grid(stage: StageRecord) -> ScoreGrid:
-    names = list(map(symbol, stage.trials[0].parameters))
+def score_label(metric: str) -> str:
+    """Name the axis of trials' scores."""
+    return f"best {curve_label(metric)}"
+
+
+def curve_label(metric: str) -> str:
+    """Name the axis of a learning curve."""
+    return f"validation {LABELS[metric]} (%)"
+
+
+def score_grid(stage: StageRecord, name_of: Callable[[str], str] = symbol) -> ScoreGrid:
+    names = [plain(name_of(name)) for name in stage.trials[0].parameters]
     values = [tuple(trial.parameters.values()) for trial in stage.trials]
     rows = _sorted_indices({each[:-1] for each in values})
     columns = _sorted_indices({each[-1:] for each in values})
@@ -89,29 +101,38 @@ def draw_stage(stage: StageRecord) -> Figure:
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
     if shows_scores:
-        _draw_scores(panels[0], stage, seed_std=None)
+        _draw_scores(panels[0], stage, None, symbol)
     _draw_curves(panels[-1], stage)
     return figure
 
 
-def draw_scores(stage: StageRecord, seed_std: float | None) -> Figure:
-    """Draw the scores alone, for a report. `seed_std` is the winner's std over seeds."""
+def draw_scores(
+    stage: StageRecord, seed_std: float | None, name_of: Callable[[str], str] = symbol
+) -> Figure:
+    """Draw the scores alone, for a report.
+
+    `seed_std` is the winner's std over seeds, and `name_of` gives a parameter's name on an axis.
+    """
     figure, axes = column_figure(2.3 if stage.joint or len(stage.grids) == 1 else 2.7)
-    _draw_scores(axes, stage, seed_std)
+    _draw_scores(axes, stage, seed_std, name_of)
     add_legend(figure, axes)
     return figure
 
 
-def _draw_scores(axes: Axes, stage: StageRecord, seed_std: float | None) -> None:
+def _draw_scores(
+    axes: Axes, stage: StageRecord, seed_std: float | None, name_of: Callable[[str], str]
+) -> None:
+    label = textwrap.fill(score_label(stage.metric), _CHARACTERS_PER_LABEL)
+    axes.set_ylabel(label)
     if stage.joint:
         scores = np.array([trial.score for trial in stage.trials], float)
         _draw_points(axes, np.arange(1, len(scores) + 1), scores, stage.winner, seed_std, "o")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set_xlabel("trial")
         return
-    grid = score_grid(stage)
+    grid = score_grid(stage, name_of)
     if len(grid.rows) > 1:
-        _draw_heat_map(axes, grid, seed_std)
+        _draw_heat_map(axes, grid, seed_std, label)
     else:
         winner = grid.winner[1] if grid.winner else None
         _draw_points(axes, np.arange(len(grid.columns)), grid.scores[0], winner, seed_std, "o-")
@@ -132,7 +153,6 @@ def _draw_points(
     if winner is not None and seed_std:
         band = y[winner] - seed_std, y[winner] + seed_std
         axes.axhspan(*band, color=VERMILION, alpha=0.12, linewidth=0, label="± std over seeds")
-    axes.set_ylabel(SCORE_LABEL)
     axes.ticklabel_format(axis="y", useOffset=False)
 
 
@@ -149,10 +169,11 @@ def colour_floor(scores: np.ndarray) -> float | None:
     return floor if finished.min() < floor < best else None
 
 
-def _draw_heat_map(axes: Axes, grid: ScoreGrid, seed_std: float | None) -> None:
+def _draw_heat_map(axes: Axes, grid: ScoreGrid, seed_std: float | None, label: str) -> None:
     floor = colour_floor(grid.scores)
     image = axes.imshow(grid.scores, cmap="viridis", origin="lower", aspect="auto", vmin=floor)
-    label = f"{SCORE_LABEL}\nstd over seeds: {seed_std:.2f}" if seed_std else SCORE_LABEL
+    if seed_std:
+        label += f"\nstd over seeds: {seed_std:.2f}"
     bar = axes.figure.colorbar(image, ax=axes, label=label, extend="min" if floor else "neither")
     bar.formatter.set_useOffset(False)  # type: ignore[attr-defined]
     if len(grid.columns) <= _MAX_PRINTED_COLUMNS and len(grid.rows) <= _MAX_PRINTED_ROWS:
@@ -182,5 +203,5 @@ def _draw_curves(axes: Axes, stage: StageRecord) -> None:
         if winner.fork:
             axes.axvline(winner.fork, color="black", linestyle=":", label="fork")
         axes.legend(frameon=False)
-    axes.set(xlabel="epoch", ylabel="validation mAP (%)")
+    axes.set(xlabel="epoch", ylabel=curve_label(stage.metric))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

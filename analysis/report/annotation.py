@@ -4,8 +4,10 @@ LPA gives every image one label, and IPA gives all labels to some of the images.
 is compared with IPA on the fraction of the images that costs the same.
 """
 
+import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 from analysis.document import Block, Cell, Plot, Table, slug
@@ -17,18 +19,22 @@ from analysis.report.cells import (
     difference_cell,
     mean_and_std,
     score_cell,
+    seed_difference,
+    signed,
 )
 from analysis.report.groups import ArmGroup
-from analysis.stats.uncertainty import contains_zero, paired_differences
+from analysis.report.papers import ANNOTATION_PAPER
+from analysis.stats.uncertainty import SeedDifference, contains_zero
 from search_spaces.annotation import EQUAL_COST, SOURCE
+from search_spaces.metrics import MAP
 from search_spaces.papers.annotation import TABLE_1
-from search_spaces.settings import assignments
 
+STUDIES = ("annotation_cost", "annotation_baselines", "annotation_noise")
 _MODES = {"lpa-1": "Mode I", "lpa-2": "Mode II", "lpa-3": "Mode III", "random": "Random"}
 _MODE_OF_FRACTION = {fraction: mode for mode, fraction in EQUAL_COST.items()}
 _NOTE = (
-    "Mean ± sample standard deviation over seeds, which share one draw of the labels. In modes I, "
-    "II and III, LPA gives every train image one label, and IPA gives all labels to "
+    "Mean ± sample standard deviation over seeds. In modes I, II and III, LPA gives every train "
+    "image one label, and IPA gives all labels to "
     f"{', '.join(f'{share:.0%}' for share in EQUAL_COST.values())} of them. Validation labels "
     "are clean, the same for both, and not counted in the cost."
 )
@@ -41,8 +47,8 @@ def equal_cost_blocks(group: ArmGroup, reader: RunReader) -> Iterator[Block]:
     """Table 1: the LPA and IPA methods at equal cost. On COCO, the published table follows."""
     yield from _equal_cost_plots(group)
     yield _score_table(1, group, "at equal labelling cost")
-    yield from _ipa_lead_blocks(group, [("ipa_asl", "lpa_an"), ("ipa_pl", "lpa_pl")])
-    if group.setup.dataset == "coco":
+    yield from _ipa_lead_blocks(group)
+    if group.setup.dataset == "coco" and group.metric == MAP:
         yield _published_table(group)
 
 
@@ -52,15 +58,29 @@ def baseline_blocks(group: ArmGroup, reader: RunReader) -> Iterator[Block]:
         "Each method keeps the optimiser and the epochs that its own sweep has under this preset."
     )
     yield _score_table(2, group, "of ipa_pl and of single-positive methods", note)
-    baselines = dict.fromkeys(arm.method for arm in group.arms if arm.method != "ipa_pl")
-    yield from _ipa_lead_blocks(group, [("ipa_pl", baseline) for baseline in baselines])
+    yield from _ipa_lead_blocks(group)
 
 
 def noise_blocks(group: ArmGroup, reader: RunReader) -> Iterator[Block]:
     """Table 3: `ipa_pl` against `lpa_pl`, without and with mistakes in the train labels."""
     note = "noise=paper makes mistakes in the train labels at the rates that the paper measured."
     yield _score_table(3, group, "without and with labelling mistakes", note)
-    yield from _ipa_lead_blocks(group, [("ipa_pl", "lpa_pl")])
+    yield from _ipa_lead_blocks(group)
+
+
+def annotation_answer(group: ArmGroup) -> str | None:
+    """Count the comparisons at equal cost that each way of labelling wins."""
+    gaps = [gap for arms in _rivals(group).values() for gap in itertools.starmap(_gap, arms) if gap]
+    if not gaps:
+        return None
+    verdicts = Counter(map(_verdict, gaps))
+    counts = "; ".join(f"{verdict} in {count}" for verdict, count in sorted(verdicts.items()))
+    low, high = min(gap.mean for gap in gaps), max(gap.mean for gap in gaps)
+    return (
+        f"In the study {group.study} on {group.label}, all labels for some images (IPA) lead one "
+        f"label for every image (LPA) by {signed(low)} to {signed(high)} points of test "
+        f"{group.score_name}, at equal cost. Of {len(gaps)} comparisons: {counts}."
+    )
 
 
 def _rows(group: ArmGroup) -> _Rows:
@@ -71,7 +91,7 @@ def _rows(group: ArmGroup) -> _Rows:
         mode = factors.pop("labels", None)
         if not mode:
             mode = _MODE_OF_FRACTION.get(float(factors.pop("fraction", 1)))
-        varied = assignments(factors) if factors else ""
+        varied = group.names.assignments(factors) if factors else ""
         row = rows.setdefault((varied, arm.method), {})
         # The fully supervised arm has no mode, so it is shown under all three.
         row |= dict.fromkeys([str(mode)] if mode else EQUAL_COST, arm)
@@ -90,79 +110,99 @@ def _score_table(number: int, group: ArmGroup, topic: str, note: str = "") -> Ta
     rows = _rows(group)
     modes = [mode for mode in _MODES if any(mode in row for row in rows.values())]
     cells = [
-        [Cell(varied), Cell(method), *(score_cell(row.get(mode)) for mode in modes)]
+        [
+            Cell(varied),
+            Cell(group.names.method(method)),
+            *(score_cell(row.get(mode)) for mode in modes),
+        ]
         for (varied, method), row in rows.items()
     ]
-    return _table(
+    table = _table(
         slug(f"annotation-table{number}", group.label),
-        f"Table {number}. Test mAP (%) {topic} on {group.label}.",
+        f"Test {group.score_name} (%) {topic} on {group.label}.",
         ["Varied", "Method", *(_MODES[mode] for mode in modes)],
         cells,
         f"{_NOTE} {note}".strip(),
     )
+    return replace(table, counterpart=f"Table {number} of {ANNOTATION_PAPER}")
 
 
-def _ipa_lead_blocks(group: ArmGroup, pairs: Sequence[tuple[str, str]]) -> Iterator[Block]:
-    """Show IPA minus LPA in each mode, for `pairs` of an IPA method and an LPA method."""
-    rows = _rows(group)
-    cells = []
-    verdicts: Counter[str] = Counter()
-    for varied in dict.fromkeys(varied for varied, _ in rows):
-        for ipa_method, lpa_method in pairs:
-            row = [Cell(varied), Cell(f"{ipa_method} − {lpa_method}")]
-            for mode in EQUAL_COST:
-                ipa, lpa = rows[varied, ipa_method][mode], rows[varied, lpa_method][mode]
-                row.append(difference_cell(ipa, lpa))
-                if verdict := _verdict(ipa, lpa):
-                    verdicts[verdict] += 1
-            cells.append(row)
-    if not verdicts:
-        return
-    counts = "; ".join(f"{verdict} in {count}" for verdict, count in sorted(verdicts.items()))
-    yield f"Of {verdicts.total()} comparisons on {group.label}: {counts}."
-    yield _table(
-        slug(group.study, "leads", group.label),
-        f"The lead of IPA in test mAP on {group.label}.",
-        ["Varied", "Methods", *(_MODES[mode] for mode in EQUAL_COST)],
-        cells,
-        DIFFERENCE_NOTE,
-    )
+def _rivals(group: ArmGroup) -> dict[tuple[str, str], list[tuple[ArmRecord, ArmRecord]]]:
+    """Return an IPA arm and its LPA rival in each mode, by the other factors and the methods."""
+    pairs = [("ipa_asl", "lpa_an"), ("ipa_pl", "lpa_pl")]
+    if group.study != "annotation_cost":
+        others = dict.fromkeys(arm.method for arm in group.arms if arm.method != "ipa_pl")
+        pairs = [("ipa_pl", method) for method in others]
+    rows, name = _rows(group), group.names.method
+    return {
+        (varied, f"{name(ipa)} − {name(lpa)}"): [
+            (rows[varied, ipa][mode], rows[varied, lpa][mode]) for mode in EQUAL_COST
+        ]
+        for varied in dict.fromkeys(varied for varied, _ in rows)
+        for ipa, lpa in pairs
+    }
 
 
-def _verdict(ipa: ArmRecord, lpa: ArmRecord) -> str | None:
-    gap = paired_differences(ipa.test_maps, lpa.test_maps)
-    if not gap:
-        return None
+def _ipa_lead_blocks(group: ArmGroup) -> Iterator[Block]:
+    """Show IPA minus LPA in each mode."""
+    cells = [
+        [Cell(varied), Cell(methods), *itertools.starmap(difference_cell, arms)]
+        for (varied, methods), arms in _rivals(group).items()
+    ]
+    if any(cell.number is not None for row in cells for cell in row):
+        yield _table(
+            slug(group.study, "leads", group.label),
+            f"The lead of IPA over LPA in test {group.score_name} on {group.label}, at equal cost.",
+            ["Varied", "Methods", *(_MODES[mode] for mode in EQUAL_COST)],
+            cells,
+            DIFFERENCE_NOTE,
+        )
+
+
+def _gap(ipa: ArmRecord, lpa: ArmRecord) -> SeedDifference | None:
+    return seed_difference(ipa.sweep, lpa.sweep) if ipa.sweep and lpa.sweep else None
+
+
+def _verdict(gap: SeedDifference) -> str:
     leader = "IPA" if gap.mean > 0 else "LPA"
     if gap.interval is None:
         return f"{leader} is ahead on the one seed"
-    return "the gap is within seed noise" if contains_zero(gap.interval) else f"{leader} is ahead"
+    if contains_zero(gap.interval):
+        return "the gap is within seed noise"
+    return f"{leader} is ahead beyond seed noise"
 
 
 def _equal_cost_plots(group: ArmGroup) -> Iterator[Plot]:
-    """Plot test mAP against the mode, once for each combination of the other factors."""
+    """Plot the test score against the mode, once for each combination of the other factors."""
     rows = _rows(group)
     for varied in dict.fromkeys(varied for varied, _ in rows):
         by_method = {method: row for (other, method), row in rows.items() if other == varied}
         series, lines = [], []
         for method, row in by_method.items():
             points = [
-                (index, *mean_and_std(row[mode].test_maps.values()))
+                (index, *mean_and_std(row[mode].test_scores.values()))
                 for index, mode in enumerate(_MODES)
-                if mode in row and row[mode].test_maps
+                if mode in row and row[mode].test_scores
             ]
             if not points:
                 continue
             x, means, stds = zip(*points, strict=True)
             if method == "supervised":
-                lines.append(HorizontalLine(method, means[0], stds[0]))
+                lines.append(HorizontalLine(group.names.method(method), means[0], stds[0]))
             else:
-                series.append(Series(method, x, means, stds))
+                series.append(Series(group.names.method(method), x, means, stds))
         if series:
-            chart = Chart("labelling", "test mAP (%)", series, lines, ticks=list(_MODES.values()))
+            score = f"test {group.score_name} (%)"
+            chart = Chart("labelling", score, series, lines, ticks=list(_MODES.values()))
             subject = f"{group.label}, {varied}" if varied else group.label
-            caption = f"LPA and IPA at equal cost on {subject}, ± std over seeds."
-            yield Plot(slug("equal-cost", subject), caption, partial(draw_chart, chart))
+            caption = (
+                f"Test {group.score_name} of LPA and IPA on {subject}, ± std over seeds. Within "
+                "a mode, their labels cost the same."
+            )
+            table = slug("annotation-table1", group.label)
+            yield Plot(
+                slug("equal-cost", subject), caption, partial(draw_chart, chart), table=table
+            )
 
 
 def _published_table(group: ArmGroup) -> Table:

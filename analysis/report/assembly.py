@@ -4,22 +4,27 @@ To add a section for a built-in study, add an entry to `STUDY_SECTIONS`. To add 
 other kind, write a function that returns a `Section`, and call it in the list in `assemble`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from analysis.document import Block, Cell, Command, Section, Table, plots_first
-from analysis.records import ArmRecord, RunReader, StudyRecord, SweepRecord
-from analysis.report import ablations, annotation, cooccurrence, outputs
-from analysis.report.audit import Finding, audit, audit_section
-from analysis.report.cells import score_cell
-from analysis.report.comparison import comparison_section, single_validation_section
-from analysis.report.gaps import measure_gaps
-from analysis.report.groups import ArmGroup, Setup, group_arms
+from analysis.document import Block, Contents, Plot, Section, Table, plots_first, slug
+from analysis.records import RunReader
+from analysis.report import ablations, annotation, answers, comparison, cooccurrence, outputs
+from analysis.report.audit import audit
+from analysis.report.datasets import dataset_blocks
+from analysis.report.findings import Finding, audit_section
+from analysis.report.gaps import Gap, measure_gaps
+from analysis.report.groups import ArmGroup, group_arms
+from analysis.report.method_key import key_section
+from analysis.report.metric_tables import metric_blocks
 from analysis.report.names import Names
+from analysis.report.protocol import draws_text, skipped_classes_text, with_protocol
+from analysis.report.provenance import ReportInput, SweepTitles, provenance_section
+from analysis.report.scoring import Scoring
 from analysis.report.searches import optuna_section
 from analysis.report.sweeps import sweeps_section
-from search_spaces.settings import assignments
-from search_spaces.studies import PARTS, settings_among
+from search_spaces.metrics import MAP
+from search_spaces.studies import PARTS
 
 BuildBlocks = Callable[[ArmGroup, RunReader], Iterable[Block]]
 """Makes a study's paragraphs, tables and figures for one dataset and setup."""
@@ -40,119 +45,152 @@ STUDY_SECTIONS: dict[str, tuple[str, BuildBlocks]] = {
 
 A study that is not listed, such as a user's study file, gets `ablations.study_file_blocks`.
 """
+_COMPARISON, _SINGLE_VALIDATION = "comparison", "single_validation"
+"""The tables of these two studies have a column for each group, so they take all at once."""
+_WITHOUT_TEST_SCORES = ("outputs", "estimator", "cooccurrence")
+"""These studies' sections are the same for every metric."""
+_MAX_OPENING_ANSWERS = 4
+"""Each further answer opens its study's section instead."""
 
 
-@dataclass(frozen=True)
-class ReportInput:
-    """The studies and sweeps that a report covers, and how the report was requested."""
+@dataclass(frozen=True, eq=False)
+class _Result:
+    """One group of arms, scored in one metric."""
 
-    title: str
-    command: str
-    versions: Mapping[str, str]
-    """The versions of the packages that make the report."""
-    studies: Sequence[StudyRecord]
-    """Oldest first. The sweeps below are in that order too."""
-    loose: Sequence[SweepRecord]
-    """Sweeps that get a row in the comparison, whether or not a study ran them."""
-    optuna_baselines: Sequence[SweepRecord] = ()
-    """Further sweeps, which are used only to compare an Optuna search with a staged one."""
-    named: bool = True
-    """Whether the user named what to report on. If so, every sweep gets its figures."""
+    group: ArmGroup
+    gaps: Sequence[Gap]
+    answer: str | None
 
 
 def assemble(subject: ReportInput, reader: RunReader) -> tuple[Section, list[Finding]]:
     """Return the report as a document, and the findings of its audit."""
     groups = group_arms(subject.studies, subject.loose)
-    names = _sweep_names(groups, subject.loose)
-    by_study: dict[str, list[ArmGroup]] = {study: [] for study in PARTS}
-    for group in groups:
-        by_study.setdefault(group.study, []).append(group)
-    # The tables of these two studies have a column for each group, so they take all at once.
-    compared = by_study.pop("comparison")
-    single_validation = by_study.pop("single_validation")
-    gaps = [measure_gaps(group, reader) for group in compared]
-    findings = audit(subject.studies, groups, names, zip(compared, gaps, strict=True))
+    names = Names.of(subject.studies, subject.loose)
+    titles = SweepTitles(groups, subject.loose, names)
+    scoring = Scoring(reader, subject.skip_empty_classes)
+    metrics = subject.metrics or _selection_metrics(groups)
+    results = [_result(scoring.group(g, metric), scoring) for metric in metrics for g in groups]
+    comparisons = [(r.group, r.gaps) for r in results if r.group.study == _COMPARISON]
+    scored_groups = [result.group for result in results]
+    findings = audit(subject.studies, scored_groups, titles.by_sweep, comparisons, scoring)
 
+    opening = _opening_results(results)
+    studies = _StudySections(results, opening, titles, scoring, metrics)
+    compared = [group for group in groups if group.study == _COMPARISON]
+    others = dict.fromkeys([*PARTS, *(group.study for group in groups)])
     # The sections in the order of the report. One that has no blocks is left out.
     sections = [
-        comparison_section(compared, [gap for of_group in gaps for gap in of_group]),
-        single_validation_section(single_validation),
-        *_study_sections(by_study, reader),
-        optuna_section(list(names), subject.optuna_baselines),
+        studies.section(_COMPARISON),
+        Section("More metrics", list(metric_blocks(compared, scoring))),
+        Section("Parameters and cost", comparison.search_blocks(compared) if compared else []),
+        Section("Data", dataset_blocks(compared)),
+        *(studies.section(study) for study in others if study != _COMPARISON),
+        optuna_section(list(titles.by_sweep), subject.optuna_baselines, names, scoring, metrics),
         audit_section(findings),
-        sweeps_section(names, reader, show_all=subject.named),
-        _provenance_section(subject, names),
+        sweeps_section(titles.by_sweep, names, scoring, metrics, show_all=subject.named),
+        provenance_section(subject, titles.by_sweep, scoring, metrics),
     ]
-    count = "1 finding" if len(findings) == 1 else f"{len(findings)} findings"
-    introduction = f"The audit below has {count}. Read it before you quote a number."
-    shown = [section for section in sections if section.blocks]
-    return Section(subject.title, [introduction, *shown]), findings
+    body = Section("", [titles.linked(section) for section in sections if section.blocks])
+    front: list[Block] = [_summary(opening, findings, scoring), Contents()]
+    if groups:
+        front.append(key_section(groups, metrics, body))
+    return Section(subject.title, [*front, *body.blocks], subject.runs_address), findings
 
 
-def _study_sections(
-    by_study: Mapping[str, Sequence[ArmGroup]], reader: RunReader
-) -> Iterator[Section]:
-    for study, groups in by_study.items():
-        title, build_blocks = STUDY_SECTIONS.get(study, (study, ablations.study_file_blocks))
-        blocks = [block for group in groups for block in build_blocks(group, reader)]
-        yield Section(title, plots_first(blocks))
+def _selection_metrics(groups: Sequence[ArmGroup]) -> list[str]:
+    """Return the metrics that selected the winners, with mAP first if it is among them."""
+    metrics = dict.fromkeys(sweep.metric for group in groups for sweep in group.sweeps)
+    return sorted(metrics, key=lambda metric: metric != MAP) or [MAP]
 
 
-def _sweep_names(
-    groups: Sequence[ArmGroup], other_sweeps: Sequence[SweepRecord]
-) -> dict[SweepRecord, str]:
-    """Give every sweep in the report a unique name, such as `cs k_max=2 on coco (probe)`."""
-    in_groups = [arm.sweep for group in groups for arm in group.arms if arm.sweep]
-    factors = {arm.sweep: arm.factors for group in groups for arm in group.varied_arms}
-    names: dict[SweepRecord, str] = {}
-    taken = set()
-    for sweep in dict.fromkeys([*in_groups, *other_sweeps]):
-        varied = settings_among(factors.get(sweep, {}))
-        setup = Setup.of(sweep)
-        name = setup.row_label(ArmRecord.of(sweep, varied), Names())
-        if varied:
-            name += f" {assignments(varied)}"
-        name += f" on {setup.label}"
-        names[sweep] = f"{name}, sweep {sweep.id}" if name in taken else name
-        taken.add(name)
-    return names
+def _result(group: ArmGroup, scoring: Scoring) -> _Result:
+    if group.study == _COMPARISON:
+        gaps = measure_gaps(group, scoring)
+        return _Result(group, gaps, answers.comparison_answer(group, gaps))
+    if group.study == _SINGLE_VALIDATION:
+        return _Result(group, (), answers.single_validation_answer(group))
+    if group.study in annotation.STUDIES:
+        return _Result(group, (), annotation.annotation_answer(group))
+    return _Result(group, (), answers.study_answer(group))
 
 
-def _provenance_section(subject: ReportInput, names: Mapping[SweepRecord, str]) -> Section:
-    """List the commands, package versions and data fingerprints behind the report."""
-    runs = sum(map(_count_runs, names))
-    blocks: list[Block] = [
-        f"This report read {runs} runs of {len(names)} sweeps. It was made with "
-        f"{_versions_text(subject.versions)}, by:",
-        Command(subject.command),
-    ]
-    for study in subject.studies:
-        blocks += [f"The study {study.name} is run {study.run}, made by:", Command(study.command)]
-    for versions in dict.fromkeys(_versions_text(sweep.versions) for sweep in names):
-        blocks.append(f"Sweeps were trained with {versions}.")
-    for dataset, data in dict.fromkeys((sweep.dataset, sweep.data_fingerprint) for sweep in names):
-        blocks.append(f"The data fingerprint of {dataset} is {data}.")
-    header = ["Sweep", "Id", "State", "Test mAP", "Data fingerprint", "Versions", "Command"]
-    rows = [
-        [
-            Cell(name, (sweep.run,)),
-            Cell(sweep.id),
-            Cell(sweep.state),
-            score_cell(ArmRecord.of(sweep)),
-            Cell(sweep.data_fingerprint),
-            Cell(_versions_text(sweep.versions)),
-            Cell(sweep.command),
-        ]
-        for sweep, name in names.items()
-    ]
-    blocks.append(Table("sweeps", "Every sweep.", header, rows, data_only=True))
-    return Section("Provenance", blocks)
+def _opening_results(results: Sequence[_Result]) -> list[_Result]:
+    """Choose the answers that open the report: the comparison's, then those of users' studies."""
+
+    def priority(result: _Result) -> tuple[bool, bool, bool]:
+        group = result.group
+        is_contest = sum(bool(arm.test_scores) for arm in group.arms) > 1
+        return not is_contest, group.study != _COMPARISON, group.study in PARTS
+
+    answered = [result for result in results if result.answer]
+    relevant = [result for result in answered if result.group.study not in _WITHOUT_TEST_SCORES]
+    return sorted(relevant or answered, key=priority)[:_MAX_OPENING_ANSWERS]
 
 
-def _count_runs(sweep: SweepRecord) -> int:
-    """Count the sweep's MLflow runs: its own, and one for each started stage and each trial."""
-    return 1 + sum(1 + len(trials) for _, trials in sweep.trials_by_stage if trials)
+def _summary(opening: Sequence[_Result], findings: Sequence[Finding], scoring: Scoring) -> Section:
+    sweeps = [sweep for result in opening for sweep in result.group.sweeps]
+    caveats = [draws_text(sweeps), skipped_classes_text(sweeps, scoring)]
+    if any(finding.kind == "missing" for finding in findings):
+        caveats.append("Some results are missing.")
+    if findings:
+        count = "1 finding" if len(findings) == 1 else f"{len(findings)} findings"
+        caveats.append(f"The audit has {count}. Read it before you quote a number.")
+    else:
+        caveats.append("The audit found nothing.")
+    paragraphs = [result.answer for result in opening if result.answer]
+    paragraphs = paragraphs or ["There are no test scores to compare yet."]
+    return Section("Summary", [*paragraphs, " ".join(filter(None, caveats))])
 
 
-def _versions_text(versions: Mapping[str, str]) -> str:
-    return ", ".join(f"{package} {version}" for package, version in sorted(versions.items()))
+@dataclass(frozen=True)
+class _StudySections:
+    results: Sequence[_Result]
+    opening: Sequence[_Result]
+    titles: SweepTitles
+    scoring: Scoring
+    metrics: Sequence[str]
+
+    def section(self, study: str) -> Section:
+        """Show the study in each metric. The first keeps the plain file names."""
+        has_scores = study not in _WITHOUT_TEST_SCORES
+        blocks: list[Block] = []
+        for metric in self.metrics if has_scores else self.metrics[:1]:
+            results = [
+                r for r in self.results if (r.group.study, r.group.metric) == (study, metric)
+            ]
+            if has_scores:
+                blocks += [r.answer for r in results if r.answer and r not in self.opening]
+            suffix = "" if metric == self.metrics[0] else f"-{slug(metric)}"
+            if results:
+                blocks += (_renamed(block, suffix) for block in self._blocks(study, results))
+        titles = {_COMPARISON: "Comparison", _SINGLE_VALIDATION: "Single-positive validation"}
+        title = STUDY_SECTIONS[study][0] if study in STUDY_SECTIONS else titles.get(study, study)
+        return Section(title, blocks)
+
+    def _blocks(self, study: str, results: Sequence[_Result]) -> Iterable[Block]:
+        groups = [result.group for result in results]
+        if study == _COMPARISON:
+            blocks = comparison.score_blocks(groups, [gap for r in results for gap in r.gaps])
+        elif study == _SINGLE_VALIDATION:
+            blocks = [comparison.validation_table(groups)]
+        else:
+            return plots_first(block for group in groups for block in self._group_blocks(group))
+        sweeps = [sweep for group in groups for sweep in group.sweeps]
+        return with_protocol(blocks, sweeps, self.scoring, groups[0].metric)
+
+    def _group_blocks(self, group: ArmGroup) -> Iterator[Block]:
+        _, build_blocks = STUDY_SECTIONS.get(group.study, ("", ablations.study_file_blocks))
+        blocks = build_blocks(group, self.scoring.reader)
+        if group.study not in _WITHOUT_TEST_SCORES:
+            blocks = with_protocol(blocks, group.sweeps, self.scoring, group.metric)
+        links = self.titles.links(sweep.run for sweep in group.sweeps)
+        for block in blocks:
+            if isinstance(block, Plot) and not block.runs:
+                block = replace(block, runs=links)
+            yield block
+
+
+def _renamed(block: Block, suffix: str) -> Block:
+    if isinstance(block, Plot) and block.table:
+        block = replace(block, table=block.table + suffix)
+    return replace(block, name=block.name + suffix) if isinstance(block, Table | Plot) else block

@@ -47,7 +47,7 @@ def _budget_plot(dataset: str, hours: float, curves: Sequence[Curve]) -> Plot:
     )
     if any(curve.extrapolated for curve in curves):
         caption += " Dotted lines and hollow points are extrapolated past the pilot."
-    return Plot("budget", caption, partial(draw_chart, chart))
+    return Plot("budget", caption, partial(draw_chart, chart), table="simulations")
 
 
 def _series(curve: Curve, hours: float) -> Series:

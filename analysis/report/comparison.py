@@ -1,74 +1,51 @@
-"""The sections that compare methods: Tables 1 to 4 and Figure 2 of the cardinality paper.
+"""The tables that compare methods: Tables 1, 2 and 4 of the cardinality paper.
 
 The tables have a column for each group of arms, and one for the published values if there are any.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Sequence
 
-from analysis.document import Block, Cell, Plot, Section, Table, slug
-from analysis.plots.charts import draw_histogram
-from analysis.records import CLASS_NAMES, ArmRecord, SweepRecord, symbol
+from analysis.document import Block, Cell, Table
+from analysis.records import CLASS_NAMES, SweepRecord
 from analysis.report.cells import (
     DIFFERENCE_NOTE,
     EMPTY_CELL,
     difference_cell,
     score_cell,
     value_cell,
+    with_best_in_bold,
 )
 from analysis.report.gaps import Gap, gap_tables
 from analysis.report.groups import ArmGroup, methods_by_row
+from analysis.report.method_key import extra_information
+from analysis.report.papers import CARDINALITY_PAPER
 from search_spaces.cardinality import cs_space, two_phase_space
-from search_spaces.papers.cardinality import SOURCE, published_score, published_split
+from search_spaces.metrics import MAP
+from search_spaces.papers.cardinality import SOURCE, published_score
 from search_spaces.settings import Value
 from search_spaces.stages import Scope
 
 _STD_NOTE = "Mean ± sample standard deviation over seeds."
-_COUNT_KNOWLEDGE = {
-    "counts": "each image's label count",
-    "distribution": "the distribution of label counts",
-    "k_max": "the mean and the largest label count",
-    "k_mean": "the mean label count",
-}
-"""What a method may know about label counts, from the most informative to the least."""
 
 _Columns = dict[str, list[Cell]]
 """The columns of a table, by heading."""
 
 
-def comparison_section(groups: Sequence[ArmGroup], gaps: Sequence[Gap]) -> Section:
-    """Show each method's test mAP, its chosen parameters, its search cost, and the datasets."""
-    details = [_parameter_table(groups), _search_cost_table(groups)]
-    blocks: list[Block] = [_score_table(groups), *gap_tables(gaps)] if groups else []
-    blocks += [table for table in details if table.rows]
-    return Section("Comparison", blocks + _dataset_blocks(groups))
+def score_blocks(groups: Sequence[ArmGroup], gaps: Sequence[Gap]) -> list[Block]:
+    """Show each method's test score, and the gaps between methods."""
+    return [_score_table(groups), *gap_tables(gaps, groups[0].score_name)]
 
 
-def single_validation_section(groups: Sequence[ArmGroup]) -> Section:
-    """Compare model selection on full validation labels with selection on single positives."""
-    return Section("Single-positive validation", [_validation_table(groups)] if groups else [])
+def search_blocks(groups: Sequence[ArmGroup]) -> list[Block]:
+    """Show each method's chosen parameters, and what its search cost."""
+    return [table for table in (_parameter_table(groups), _search_cost_table(groups)) if table.rows]
 
 
-def extra_information(sweep: SweepRecord) -> str:
-    """Describe what the method was given besides the observed labels."""
-    if sweep.method == "zero_shot" and CLASS_NAMES in sweep.knows:
-        return "the class names, and not even those labels"
-    if _has_all_labels(sweep):
-        known = ["all labels"]
-    else:
-        known = [words for name, words in _COUNT_KNOWLEDGE.items() if name in sweep.knows][:1]
-    if CLASS_NAMES in sweep.knows:
-        known.append("the class names")
-    return " and ".join(known) or "nothing more"
-
-
-def _has_all_labels(sweep: SweepRecord) -> bool:
-    return sweep.settings.get("labels") == "full"
-
-
-def _table(name: str, caption: str, columns: _Columns, note: str = "") -> Table:
-    return Table(name, caption, list(columns), list(zip(*columns.values(), strict=True)), note)
+def _table(number: int, caption: str, columns: _Columns, note: str = "") -> Table:
+    """`number` is that of the paper's table, by which the files are named."""
+    rows = list(zip(*columns.values(), strict=True))
+    counterpart = f"Table {number} of {CARDINALITY_PAPER}"
+    return Table(f"table{number}", caption, list(columns), rows, note, counterpart=counterpart)
 
 
 def _score_table(groups: Sequence[ArmGroup]) -> Table:
@@ -76,7 +53,8 @@ def _score_table(groups: Sequence[ArmGroup]) -> Table:
     columns = {"Method": [Cell(row) for row in methods]}
     for group in groups:
         arms = {group.row_label(arm): arm for arm in group.arms}
-        columns[group.label] = _scores_with_best_in_bold([arms.get(row) for row in methods])
+        in_order = [arms.get(row) for row in methods]
+        columns[group.label] = with_best_in_bold(list(map(score_cell, in_order)), in_order)
         _add_published_scores(columns, group, list(methods.items()))
     note = (
         f"{_STD_NOTE} Bold marks the highest mean among the methods trained on partial labels. "
@@ -86,26 +64,14 @@ def _score_table(groups: Sequence[ArmGroup]) -> Table:
     if rows := [row for row, sweep in sweeps.items() if CLASS_NAMES in sweep.knows]:
         note += f" An image–text model read the class names for: {', '.join(rows)}."
     note += _published_note(groups, columns)
-    return _table("table1", "Table 1. Test mAP (%).", columns, note)
+    caption = f"Test {groups[0].score_name} (%) of each method's winner. Higher is better."
+    return _table(1, caption, columns, note)
 
 
-def _scores_with_best_in_bold(arms: Sequence[ArmRecord | None]) -> list[Cell]:
-    """A method that trains on all labels is an upper bound, so it is never bold."""
-    cells = list(map(score_cell, arms))
-    means = [
-        cell.number if arm and arm.sweep and not _has_all_labels(arm.sweep) else None
-        for arm, cell in zip(arms, cells, strict=True)
-    ]
-    competing = [mean for mean in means if mean is not None]
-    return [
-        replace(cell, bold=len(competing) > 1 and mean == max(competing))
-        for cell, mean in zip(cells, means, strict=True)
-    ]
-
-
-def _validation_table(groups: Sequence[ArmGroup]) -> Table:
+def validation_table(groups: Sequence[ArmGroup]) -> Table:
+    """Compare model selection on full validation labels with selection on single positives."""
     methods = list(dict.fromkeys(arm.method for group in groups for arm in group.arms))
-    columns = {"Method": [Cell(method) for method in methods]}
+    columns = {"Method": [Cell(groups[0].names.method(method)) for method in methods]}
     for group in groups:
         varied = {arm.method: arm for arm in group.varied_arms}
         full = [group.reference(method) for method in methods]
@@ -118,21 +84,24 @@ def _validation_table(groups: Sequence[ArmGroup]) -> Table:
             rows = list(zip(labels, methods, strict=True))
             _add_published_scores(columns, group, rows, validation)
     caption = (
-        "Table 2. Test mAP (%) when models are selected on full or single-positive validation."
+        f"Test {groups[0].score_name} (%) when models are selected on all validation labels "
+        "(full), or on one positive for each validation image (single)."
     )
     note = f"{_STD_NOTE} {DIFFERENCE_NOTE}{_published_note(groups, columns)}"
-    return _table("table2", caption, columns, note)
+    return _table(2, caption, columns, note)
 
 
 def _add_published_scores(
     columns: _Columns, group: ArmGroup, rows: Sequence[tuple[str, str]], validation: str = ""
 ) -> None:
     """Add a column of the paper's scores, if it has any. `rows` are pairs of label and method."""
+    if group.metric != MAP:
+        return
     cells = []
     for label, method in rows:
-        score = None
+        score, name = None, group.names.method(method)
         # A variant of a method, such as one with a fixed parameter, has no published score.
-        if label in (method, f"{method} (published values)"):
+        if label in (name, f"{name} (published values)"):
             score = published_score(group.setup.dataset, method, validation == "single")
         if score:
             mean, std = score
@@ -170,21 +139,25 @@ def _published_note(groups: Sequence[ArmGroup], headings: Iterable[str]) -> str:
 
 def _parameter_table(groups: Sequence[ArmGroup]) -> Table:
     methods = methods_by_row(groups)
+    names = groups[0].names
     sweeps_by_group = [group.sweeps_by_row for group in groups]
     keys: list[tuple[str, str]] = []
     for row in methods:
-        names = (name for sweeps in sweeps_by_group if row in sweeps for name in sweeps[row].best)
-        keys += [(row, name) for name in dict.fromkeys(names)]
+        chosen = (name for sweeps in sweeps_by_group if row in sweeps for name in sweeps[row].best)
+        keys += [(row, name) for name in sorted(dict.fromkeys(chosen), key=names.setting_position)]
     columns = {
         "Method": [Cell(row) for row, _ in keys],
-        "Parameter": [Cell(symbol(name)) for _, name in keys],
+        "Parameter": [Cell(names.setting(name)) for _, name in keys],
     }
     for group, sweeps in zip(groups, sweeps_by_group, strict=True):
         columns[group.label] = [_chosen_value_cell(sweeps.get(row), name) for row, name in keys]
         values = [_published_value(group.setup.dataset, methods[row], name) for row, name in keys]
         cells = [EMPTY_CELL if value is None else value_cell(value) for value in values]
         _add_published_column(columns, group, cells)
-    return _table("table4", "Table 4. Chosen parameters.", columns)
+    renamed = {names.setting(name): name for _, name in keys if names.setting(name) != name}
+    meanings = ", ".join(f"{shown} is {name}" for shown, name in renamed.items())
+    caption = "The parameters that each method's search chose on validation."
+    return _table(4, caption, columns, f"In commands, {meanings}." if meanings else "")
 
 
 def _chosen_value_cell(sweep: SweepRecord | None, name: str) -> Cell:
@@ -221,63 +194,8 @@ def _search_cost_table(groups: Sequence[ArmGroup]) -> Table:
             rows.append([Cell(group.label), Cell(row), *cells])
     caption = "What each method's search cost, and what it knew beside the observed labels."
     header = ["Data", "Method", "Configurations", "Distinct epochs", "Seeds", "Also knows"]
-    return Table("budgets", caption, header, rows)
-
-
-def _dataset_blocks(groups: Sequence[ArmGroup]) -> list[Block]:
-    """Show the size and the label counts of each dataset."""
-    by_fingerprint: dict[str, SweepRecord] = {}
-    for group in groups:
-        if sweep := group.any_sweep:
-            by_fingerprint.setdefault(sweep.data_fingerprint, sweep)
-    if not by_fingerprint:
-        return []
-    names = [sweep.dataset for sweep in by_fingerprint.values()]
-    labels = {}
-    for fingerprint, sweep in by_fingerprint.items():
-        labels[sweep] = sweep.dataset
-        if names.count(sweep.dataset) > 1:
-            labels[sweep] += f", data {fingerprint[:6]}"
-    header = ["Dataset", "k", "Train images"]
-    rows = [
-        [Cell(label), value_cell(k), value_cell(images, (sweep.run,))]
-        for sweep, label in labels.items()
-        for k, images in enumerate(sweep.splits["train"].histogram)
-    ]
-    return [
-        _dataset_table(labels),
-        *(_label_count_plot(sweep, label) for sweep, label in labels.items()),
-        Table("figure2", "The numbers of Figure 2.", header, rows, data_only=True),
-    ]
-
-
-def _dataset_table(labels: Mapping[SweepRecord, str]) -> Table:
-    """`labels` has one sweep on each dataset, and the name to show for that dataset."""
-    header = ["Dataset", "Split", "Classes", "Images", "k_e", "k_max"]
-    note = "k_e is the mean and k_max the largest number of known positives on an image."
-    if any(published_split(sweep.dataset, "test") for sweep in labels):
-        header += ["Published images", "Published k_e", "Published k_max"]
-        note += " Published figures are those of the whole benchmark."
-    rows = []
-    for sweep, label in labels.items():
-        runs = (sweep.run,)
-        for name, split in sweep.splits.items():
-            row = [
-                Cell(label),
-                Cell(f"{name} (partial labels)" if split.partial else name),
-                value_cell(len(sweep.classes), runs),
-                value_cell(split.images, runs),
-                Cell(f"{split.k_mean:.2f}", runs, split.k_mean),
-                value_cell(split.k_max, runs),
-            ]
-            if published := published_split(sweep.dataset, name):
-                row += map(value_cell, published.values())
-            rows.append(row + [EMPTY_CELL] * (len(header) - len(row)))
-    return Table("table3", "Table 3. The datasets.", header, rows, note)
-
-
-def _label_count_plot(sweep: SweepRecord, label: str) -> Plot:
-    split = sweep.splits["train"]
-    kind = "Observed positives" if split.partial else "Labels"
-    draw = partial(draw_histogram, split.histogram, split.k_mean)
-    return Plot(slug("figure2", label), f"Figure 2. {kind} on each train image of {label}.", draw)
+    note = (
+        "A configuration counts once, although each stage may repeat the previous stage's winner. "
+        "So does an epoch that several trials share."
+    )
+    return Table("budgets", caption, header, rows, note)

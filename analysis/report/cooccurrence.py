@@ -13,9 +13,10 @@ from scipy.special import expit
 from analysis.document import Block, Cell, Plot, Table, slug
 from analysis.plots.charts import Chart, Series, draw_chart, draw_gallery, draw_matrix
 from analysis.records import RunReader, Scores, SweepRecord
-from analysis.report.cells import EMPTY_CELL, mean_cell, seed_runs
+from analysis.report.cells import EMPTY_CELL, mean_cell, seed_runs, value_cell
 from analysis.report.groups import ArmGroup
 from analysis.report.outputs import load_scores
+from analysis.report.papers import ANNOTATION_PAPER
 from analysis.stats.metrics import (
     conditional_probabilities,
     conditional_tpr,
@@ -44,7 +45,8 @@ def cooccurrence_blocks(group: ArmGroup, reader: RunReader) -> Iterator[Block]:
             winners[arm.method] = _Winner(arm.sweep, list(map(_predicted_labels, seeds)))
             truth, classes = seeds[0]["test_labels"], arm.sweep.classes
         else:
-            yield f"Missing from the co-occurrence figures on {group.label}: {arm.method}."
+            method = group.names.method(arm.method)
+            yield f"Missing from the co-occurrence figures on {group.label}: {method}."
     if not winners:
         return
     yield from _tpr_blocks(group, truth, classes, winners)
@@ -82,10 +84,12 @@ def _tpr_blocks(
         errors = [100 * abs(matrix - true_matrix)[off_diagonal].mean() for matrix in matrices]
         tpr = mean_cell(rates[method].mean(axis=1).tolist(), runs) if len(pairs) else EMPTY_CELL
         labels_per_image = mean_cell([each.sum(axis=1).mean() for each in seeds], runs)
-        rows.append([Cell(method), tpr, mean_cell(errors, runs), labels_per_image])
+        rows.append(
+            [Cell(group.names.method(method)), tpr, mean_cell(errors, runs), labels_per_image]
+        )
     yield Table(
         slug("cooccurrence", group.label),
-        f"Co-occurrence in the predictions on {group.label}.",
+        f"How well the test predictions on {group.label} keep the classes that occur together.",
         ["Method", "Conditional TPR (%)", "Error of P(B | A) (points)", "Labels an image"],
         rows,
         f"TPR is the mean over {len(pairs)} pairs, and the error is the mean absolute one over all "
@@ -100,7 +104,8 @@ def _tpr_blocks(
         for method, winner in winners.items():
             row.append(mean_cell(rates[method][:, index].tolist(), seed_runs(winner.sweep)))
         rows.append(row)
-    caption, header = f"Each pair's TPR on {group.label}.", ["A", "B", "P(B | A)", *winners]
+    caption = f"The conditional TPR (%) of each pair of classes on {group.label}."
+    header = ["A", "B", "P(B | A)", *map(group.names.method, winners)]
     yield Table(slug("pairs", group.label), caption, header, rows, data_only=True)
 
 
@@ -108,16 +113,18 @@ def _tpr_plot(group: ArmGroup, lpa: str, ipa: str, rates: Mapping[str, np.ndarra
     lpa_rates, ipa_rates = rates[lpa].mean(axis=0), rates[ipa].mean(axis=0)
     order = np.argsort(lpa_rates, kind="stable")
     ranks = range(1, len(order) + 1)
+    name, lpa_label = slug("pairs", lpa, ipa, group.label), group.names.method(lpa)
     series = [
-        Series(lpa, ranks, lpa_rates[order].tolist(), style="line"),
-        Series(ipa, ranks, ipa_rates[order].tolist(), style="dots"),
+        Series(lpa_label, ranks, lpa_rates[order].tolist(), style="line"),
+        Series(group.names.method(ipa), ranks, ipa_rates[order].tolist(), style="dots"),
     ]
-    chart = Chart(f"pair, by the TPR of {lpa}", "conditional TPR (%)", series, integer_x=True)
+    chart = Chart(f"pair, by the TPR of {lpa_label}", "conditional TPR (%)", series, integer_x=True)
     caption = (
-        f"Figure 4. For each ordered pair of classes with P(B | A) above 0.2 on {group.label}, "
+        f"For each ordered pair of classes with P(B | A) above 0.2 on {group.label}, "
         "the share of test images with both in which A is predicted. Mode III, all seeds."
     )
-    return Plot(slug("pairs", lpa, ipa, group.label), caption, partial(draw_chart, chart))
+    counterpart, table = f"Figure 4 of {ANNOTATION_PAPER}", slug("pairs", group.label)
+    return Plot(name, caption, partial(draw_chart, chart), counterpart, table=table)
 
 
 def _matrix_plots(
@@ -125,18 +132,25 @@ def _matrix_plots(
 ) -> Iterator[Plot]:
     """Figure 5: P(B | A) for a few related classes, in the true labels and in the predictions."""
     chosen = related_classes(truth, _MATRIX_CLASSES)
+    names = [classes[index] for index in chosen]
 
     def plot(name: str, source: str, seeds: Sequence[np.ndarray]) -> Plot:
         matrix = np.mean([conditional_probabilities(each[:, chosen]) for each in seeds], axis=0)
+        rows = [
+            [Cell(a), *map(value_cell, row)] for a, row in zip(names, matrix.tolist(), strict=True)
+        ]
         return Plot(
             slug("matrix", name, group.label),
-            f"Figure 5. P(B | A) among related classes, in the {source} on {group.label}.",
-            partial(draw_matrix, matrix, [classes[index] for index in chosen]),
+            f"The share of the test images with class A that also have class B, in the {source} "
+            f"on {group.label}. Darker is higher.",
+            partial(draw_matrix, matrix, names),
+            counterpart=f"Figure 5 of {ANNOTATION_PAPER}",
+            numbers=Table("", "", ["A", *names], rows),
         )
 
     yield plot("labels", "true labels", [truth])
     for method, winner in winners.items():
-        yield plot(method, f"predictions of {method}", winner.predictions)
+        yield plot(method, f"predictions of {group.names.method(method)}", winner.predictions)
 
 
 def _gallery_blocks(
@@ -151,17 +165,19 @@ def _gallery_blocks(
     def class_names(mask: np.ndarray) -> list[str]:
         return [classes[index] for index in np.flatnonzero(mask).tolist()]
 
-    sources = {"true": truth} | {method: each.predictions[0] for method, each in winners.items()}
+    sources = {"true": truth}
+    sources |= {group.names.method(name): each.predictions[0] for name, each in winners.items()}
     labels = [
         {source: class_names(masks[row]) for source, masks in sources.items()}
         for row in gallery["rows"]
     ]
     name = slug("gallery", group.label)
     caption = (
-        f"Figure 6. Predictions of the first seed on {group.label}, for test images drawn at "
+        f"Predictions of the first seed on {group.label}, for test images drawn at "
         "random from those with several labels. A label that is wrong has a ×."
     )
-    yield Plot(name, caption, partial(draw_gallery, gallery["pixels"], labels))
+    draw = partial(draw_gallery, gallery["pixels"], labels)
+    yield Plot(name, caption, draw, counterpart=f"Figure 6 of {ANNOTATION_PAPER}")
     rows = [[Cell(", ".join(names)) for names in image.values()] for image in labels]
-    caption = f"The gallery's labels on {group.label}."
+    caption = f"The true and predicted labels of those images on {group.label}."
     yield Table(name, caption, list(sources), rows, data_only=True)

@@ -4,7 +4,7 @@ Each group becomes one column of a study's tables, or one of its figures.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from analysis.records import PLUGIN, ArmRecord, StudyRecord, SweepRecord
@@ -18,6 +18,7 @@ _ROW_SETTINGS = {"validation", *(setting.name for setting in (*CARDINALITY, *CLA
 """Changing one of these gives a sweep a new row. Changing any other gives it a new column."""
 _SPEED_SETTINGS = {"cache_gb", "precision"}
 """A sweep that changes only these is still comparable with the published scores."""
+_DRAW = "label_seed"
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,12 @@ class Setup:
         return cls(sweep.dataset, sweep.preset, changed, sweep.data_fingerprint)
 
     @property
-    def label(self) -> str:
-        changes = f", {assignments(dict(self.changed))}" if self.changed else ""
+    def without_draw(self) -> "Setup":
+        """The same setup with the standard draw of the labels."""
+        return replace(self, changed=tuple(pair for pair in self.changed if pair[0] != _DRAW))
+
+    def label(self, names: Names) -> str:
+        changes = f", {names.assignments(dict(self.changed))}" if self.changed else ""
         return f"{self.dataset} ({self.preset}{changes})"
 
     def row_label(self, arm: ArmRecord, names: Names) -> str:
@@ -60,6 +65,8 @@ class Setup:
             details.append("published values")
         if sweep.prune:
             details.append("pruned")
+        if sweep.metric != names.usual_metric:
+            details.append(f"selected on {LABELS[sweep.metric]}")
         return f"{method} ({', '.join(details)})" if details else method
 
 
@@ -86,6 +93,10 @@ class ArmGroup:
         return next((arm.sweep for arm in self.arms if arm.sweep), None)
 
     @property
+    def sweeps(self) -> list[SweepRecord]:
+        return [arm.sweep for arm in self.arms if arm.sweep]
+
+    @property
     def varied_arms(self) -> list[ArmRecord]:
         """The arms for which the study varies a factor."""
         return [arm for arm in self.arms if arm.factors]
@@ -101,6 +112,14 @@ class ArmGroup:
     def row_label(self, arm: ArmRecord) -> str:
         return self.setup.row_label(arm, self.names)
 
+    def arm_label(self, arm: ArmRecord) -> str:
+        """Name an arm in a sentence: by its point's name, or by its method and its factors."""
+        if arm.point and arm.point.name:
+            return f"“{arm.point.name}”"
+        varied = {name: value for name, value in arm.factors.items() if name != "method"}
+        method = self.names.method(arm.method)
+        return f"{method} {self.names.assignments(varied)}" if varied else method
+
     def why_not_comparable(self) -> str | None:
         """Say why these scores cannot be compared with a paper's. None if they can."""
         reasons = []
@@ -109,6 +128,8 @@ class ArmGroup:
         changed = {key: value for key, value in self.setup.changed if key not in _SPEED_SETTINGS}
         if changed:
             reasons.append(f"it sets {assignments(changed)}")
+        if MAP not in {sweep.metric for sweep in self.sweeps} and self.sweeps:
+            reasons.append("it was not selected on mAP")
         if difference := self._data_difference():
             reasons.append(difference)
         return ", and ".join(reasons) or None
@@ -124,14 +145,14 @@ class ArmGroup:
         return None
 
 
-def group_arms(studies: Sequence[StudyRecord], sweeps: Iterable[SweepRecord]) -> list[ArmGroup]:
+def group_arms(studies: Sequence[StudyRecord], sweeps: Sequence[SweepRecord]) -> list[ArmGroup]:
     """Group the arms of `studies`, which come oldest first, by study and setup.
 
     A later run of a study replaces an earlier one on the same setup. The built-in study
     `comparison`, which is the main table of methods, is the exception: it collects the rows of
     all its runs, and gives each of `sweeps` a row too.
     """
-    names = Names.of(studies)
+    names = Names.of(studies, sweeps)
     groups: dict[tuple[str, Setup], ArmGroup] = {}
     for study in studies:
         by_dataset: dict[tuple[str, str], list[ArmRecord]] = {}
@@ -139,12 +160,17 @@ def group_arms(studies: Sequence[StudyRecord], sweeps: Iterable[SweepRecord]) ->
             by_dataset.setdefault((arm.study, arm.dataset), []).append(arm)
         for (name, _), arms in by_dataset.items():
             setup = _shared_setup(arms)
-            group = ArmGroup(name, setup, setup.label, tuple(arms), names)
+            group = ArmGroup(name, setup, setup.label(names), tuple(arms), names)
             _add_group(groups, group, _study_priority)
+    columns = [setup for study, setup in groups if study == "comparison"]
+    columns += [Setup.of(sweep) for sweep in sweeps if sweep.label_seed is not None]
     for sweep in sweeps:
-        setup = Setup.of(sweep)
-        group = ArmGroup("comparison", setup, setup.label, (ArmRecord.of(sweep),), names)
-        _add_group(groups, group, _sweep_priority)
+        own = Setup.of(sweep)
+        # A sweep that draws no labels, such as one of `full`, serves the columns of every draw.
+        served = [each for each in columns if sweep.label_seed is None and each.without_draw == own]
+        for setup in dict.fromkeys(served or [own]):
+            group = ArmGroup("comparison", setup, setup.label(names), (ArmRecord.of(sweep),), names)
+            _add_group(groups, group, _sweep_priority)
     return _with_unique_labels(_without_unstarted_duplicates(list(groups.values())))
 
 
@@ -152,11 +178,18 @@ def _shared_setup(arms: Sequence[ArmRecord]) -> Setup:
     """Return the setup of a study's arms, without the settings that the study varies."""
     sweep = next((arm.sweep for arm in arms if arm.sweep), None)
     setup = Setup.of(sweep) if sweep else Setup(arms[0].dataset, "")
+    # The first sweep may be one that draws no labels, and so does not say which draw is used.
+    draws = (arm.sweep.label_seed for arm in arms if arm.sweep and arm.sweep.label_seed is not None)
+    changed = dict(setup.changed)
+    if draw := next(draws, None):
+        changed[_DRAW] = draw
     varied = {name for arm in arms for name in arm.factors}
     return replace(
         setup,
         preset=" and ".join(dict.fromkeys(arm.preset for arm in arms)),
-        changed=tuple((name, value) for name, value in setup.changed if name not in varied),
+        changed=tuple(
+            (name, value) for name, value in sorted(changed.items()) if name not in varied
+        ),
     )
 
 
@@ -221,8 +254,8 @@ def _with_unique_labels(groups: Sequence[ArmGroup]) -> list[ArmGroup]:
 def methods_by_row(groups: Sequence[ArmGroup]) -> Mapping[str, str]:
     """Map each row's label to its method, in the order in which tables list the rows.
 
-    The methods of the cardinality paper's Table 1 come first, in its order. The others follow by
-    name, and plug-ins come last.
+    Methods that a study gives display names come first, in its order. Then come those of the
+    cardinality paper's Table 1, the others by name, and last the plug-ins.
     """
     arms = [(group.row_label(arm), arm) for group in groups for arm in group.arms]
     methods = {row: arm.method for row, arm in arms}
@@ -230,9 +263,9 @@ def methods_by_row(groups: Sequence[ArmGroup]) -> Mapping[str, str]:
     # Logistic regression follows `full`, and `ll_r` follows its variant `ll_r_boostlu`.
     order = [TABLE_1[0], LOGISTIC_BASELINE, *TABLE_1[1:5], "ll_r", *TABLE_1[5:]]
 
-    def sort_key(row: str) -> tuple[bool, int, str]:
+    def sort_key(row: str) -> tuple[int, bool, int, str]:
         method = methods[row]
         position = order.index(method) if method in order else len(order)
-        return method in plugins, position, row
+        return groups[0].names.method_position(method), method in plugins, position, row
 
     return {row: methods[row] for row in sorted(methods, key=sort_key)}

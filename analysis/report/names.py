@@ -1,9 +1,10 @@
 """How a report prints and orders the names of methods and settings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from analysis.records import StudyRecord, symbol
+from analysis.records import StageRecord, StudyRecord, SweepRecord, symbol
+from search_spaces.metrics import MAP
 from search_spaces.settings import Value, assignments
 
 
@@ -16,16 +17,20 @@ class Names:
 
     methods: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, str] = field(default_factory=dict)
+    usual_metric: str = MAP
+    """A sweep that selected on another metric than this says so in its name."""
 
     @classmethod
-    def of(cls, studies: Iterable[StudyRecord]) -> "Names":
+    def of(cls, studies: Sequence[StudyRecord], sweeps: Sequence[SweepRecord] = ()) -> "Names":
         """Merge the names of `studies`, which come oldest first. The latest name stands."""
         methods: dict[str, str] = {}
         settings: dict[str, str] = {}
-        for study in reversed(list(studies)):
+        for study in reversed(studies):
             methods = {**methods, **study.method_names, **methods}
             settings = {**settings, **study.setting_names, **settings}
-        return cls(methods, settings)
+        of_studies = (arm.sweep for study in studies for arm in study.arms if arm.sweep)
+        metrics = {sweep.metric for sweep in (*of_studies, *sweeps)}
+        return cls(methods, settings, metrics.pop() if len(metrics) == 1 else MAP)
 
     def method(self, name: str) -> str:
         return self.methods.get(name, name)
@@ -37,6 +42,10 @@ class Names:
     def assignments(self, values: Mapping[str, Value]) -> str:
         """Return text such as `lr=0.01 epochs=5`."""
         return assignments({self.settings.get(name, name): values[name] for name in values})
+
+    def stage(self, stage: StageRecord) -> str:
+        is_named_by_grids = stage.grids and not stage.joint
+        return " × ".join(map(self.setting, stage.grids)) if is_named_by_grids else stage.name
 
     def method_position(self, name: str) -> int:
         """Return the method's place in a table. Those without a display name share the last."""

@@ -14,6 +14,7 @@ from analysis.plots.charts import Chart, Series, draw_bubbles, draw_chart
 from analysis.records import ArmRecord, RunReader, Scores
 from analysis.report.cells import mean_and_std, mean_cell, seed_runs, value_cell
 from analysis.report.groups import ArmGroup
+from analysis.report.papers import CARDINALITY_PAPER
 from analysis.stats.metrics import correlation
 
 _BIN_EDGES = np.linspace(0, 1, 51)
@@ -46,15 +47,15 @@ def output_blocks(group: ArmGroup, reader: RunReader) -> Iterator[Block]:
     series = []
     columns = {"Output": [value_cell(round(centre, 2)) for centre in centres]}
     for arm in group.arms:
-        seeds = load_scores(arm, reader)
+        seeds, method = load_scores(arm, reader), group.names.method(arm.method)
         if not (arm.sweep and seeds):
-            yield f"Missing from Figure 3 on {group.label}: {arm.method}."
+            yield f"Missing from the figure of outputs on {group.label}: {method}."
             continue
         by_bin = np.array([_output_density(scores) for scores in seeds]).T
         means, stds = np.array(list(map(mean_and_std, by_bin))).T
         means = np.where(means > 0, means, np.nan)  # The logarithmic axis cannot show 0.
-        series.append(Series(arm.method, centres, means.tolist(), stds.tolist(), style="line"))
-        columns[arm.method] = [mean_cell(each.tolist(), seed_runs(arm.sweep), 3) for each in by_bin]
+        series.append(Series(method, centres, means.tolist(), stds.tolist(), style="line"))
+        columns[method] = [mean_cell(each.tolist(), seed_runs(arm.sweep), 3) for each in by_bin]
     if not series:
         return
     lines = _cs_thresholds(group.reference("cs"))
@@ -63,13 +64,14 @@ def output_blocks(group: ArmGroup, reader: RunReader) -> Iterator[Block]:
     )
     name = slug("figure3", group.label)
     caption = (
-        f"Figure 3. The winners' outputs on {group.label}, for all labels of the validation "
-        "images but one observed positive each, ± std over seeds. The lines are the two "
-        "thresholds of cs."
+        f"The distribution of the winners' outputs on {group.label}, for all labels of the "
+        "validation images but one observed positive each, ± std over seeds. The vertical lines "
+        f"are the two thresholds of {group.names.method('cs')}."
     )
-    yield Plot(name, caption, partial(draw_chart, chart))
+    yield Plot(name, caption, partial(draw_chart, chart), f"Figure 3 of {CARDINALITY_PAPER}")
     rows = list(zip(*columns.values(), strict=True))
-    yield Table(name, f"The densities on {group.label}.", list(columns), rows, data_only=True)
+    caption = f"The density of the outputs for unobserved labels on {group.label}."
+    yield Table(name, caption, list(columns), rows, data_only=True)
 
 
 def _output_density(scores: Scores) -> np.ndarray:
@@ -99,20 +101,23 @@ def estimator_blocks(group: ArmGroup, reader: RunReader) -> Iterator[Block]:
     correlations = count_correlations(seeds)
     if not (arm and arm.sweep and correlations):
         missing = "true label counts" if seeds else "the winner of cs_cd"
-        yield f"Missing: Figure 4 on {group.label}, which needs {missing}."
+        yield f"Missing: the figure of estimated counts on {group.label}, which needs {missing}."
         return
     pooled = np.concatenate(list(map(_count_pairs, seeds)))
     pairs, images = np.unique(pooled, axis=0, return_counts=True)
     name, runs = slug("figure4", group.label), seed_runs(arm.sweep)
     caption = (
-        f"Figure 4. Estimated against true cardinality on the train images of {group.label}. A "
-        f"circle's area is its number of images, over all seeds. Pearson's ρ is "
+        f"Estimated against true label counts on the train images of {group.label}. A circle's "
+        "area is its number of images, over all seeds, and those on the diagonal are right. "
+        "Pearson's ρ is "
         f"{mean_cell(correlations, runs).text}."
     )
-    yield Plot(name, caption, partial(draw_bubbles, pairs, images))
+    counterpart = f"Figure 4 of {CARDINALITY_PAPER}"
+    yield Plot(name, caption, partial(draw_bubbles, pairs, images), counterpart)
     rows = [
         [value_cell(true), value_cell(estimated), value_cell(count, runs)]
         for (true, estimated), count in zip(pairs.tolist(), images.tolist(), strict=True)
     ]
     header = ["True", "Estimated", "Images over all seeds"]
-    yield Table(name, f"The counts on {group.label}.", header, rows, data_only=True)
+    caption = f"The train images of {group.label}, by their true and estimated label count."
+    yield Table(name, caption, header, rows, data_only=True)

@@ -9,13 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from analysis.document import Block, Cell, Plot, Section, Table, slug
+from analysis.document import Block, Cell, Plot, RunLink, Section, Table, slug
 from analysis.plots.charts import Bars, Chart, Series, draw_bars, draw_chart
-from analysis.plots.stages import SCORE_LABEL
-from analysis.records import ArmRecord, StageRecord, SweepRecord, symbol
-from analysis.report.cells import EMPTY_CELL, score_cell, value_cell
+from analysis.plots.stages import score_label
+from analysis.records import ArmRecord, StageRecord, SweepRecord
+from analysis.report.cells import EMPTY_CELL, points_table, score_cell, value_cell
 from analysis.report.groups import Setup
-from search_spaces.settings import Value, assignments
+from analysis.report.names import Names
+from analysis.report.protocol import with_protocol
+from analysis.report.scoring import Scoring
+from search_spaces.metrics import LABELS
+from search_spaces.settings import Value
 
 _MIN_SCORES_FOR_FANOVA = 4
 
@@ -24,30 +28,49 @@ _Searches = Mapping[str, SweepRecord]
 
 
 class BestSoFar(NamedTuple):
-    """The best validation mAP that a search had found after some epochs, and its trial's run."""
+    """The best validation score that a search had found after some epochs, and its trial's run."""
 
     epochs: int
     score: float
     run: str
 
 
-def optuna_section(sweeps: Sequence[SweepRecord], other_sweeps: Sequence[SweepRecord]) -> Section:
+def optuna_section(
+    sweeps: Sequence[SweepRecord],
+    other_sweeps: Sequence[SweepRecord],
+    names: Names,
+    scoring: Scoring,
+    metrics: Sequence[str],
+) -> Section:
     """Compare each Optuna search in `sweeps` with the same method's searches in either list."""
     optuna_sweeps = {_search_key(sweep): sweep for sweep in sweeps if sweep.search == "optuna"}
     sections = []
     for key, sweep in optuna_sweeps.items():
         matching = [each for each in (*other_sweeps, *sweeps) if _search_key(each) == key]
         given = {**sweep.changed, **sweep.own}
-        changes = f", {assignments(given)}" if given else ""
-        name = f"{sweep.method} on {sweep.dataset} ({sweep.preset}{changes})"
-        sections.append(_search_section(name, _latest_of_each_kind(matching)))
+        changes = f", {names.assignments(given)}" if given else ""
+        if sweep.metric != names.usual_metric:
+            changes += f", selected on {LABELS[sweep.metric]}"
+        name = f"{names.method(sweep.method)} on {sweep.dataset} ({sweep.preset}{changes})"
+        searches = _latest_of_each_kind(matching)
+        summary = _summary_table(name, searches, scoring, metrics)
+        blocks = [
+            *with_protocol([summary], list(searches.values()), scoring, metrics[0]),
+            *_progress_blocks(name, searches),
+            *_importance_blocks(name, searches, names),
+        ]
+        if not any(kind.startswith("staged") for kind in searches):
+            blocks.append(
+                "Missing: a staged sweep to compare with. Run it without --search optuna."
+            )
+        sections.append(Section(name, blocks))
     return Section("Optuna and the staged grid", sections)
 
 
 def _search_key(sweep: SweepRecord) -> tuple[object, ...]:
     """Return what two sweeps must share for their searches to be compared."""
     given = {**sweep.changed, **sweep.own}
-    return Setup.of(sweep), sweep.method, tuple(sorted(given.items()))
+    return Setup.of(sweep), sweep.method, sweep.metric, tuple(sorted(given.items()))
 
 
 def _latest_of_each_kind(sweeps: Sequence[SweepRecord]) -> _Searches:
@@ -60,16 +83,12 @@ def _latest_of_each_kind(sweeps: Sequence[SweepRecord]) -> _Searches:
     return {kind: latest[kind] for kind in sorted(latest, reverse=True)}
 
 
-def _search_section(name: str, searches: _Searches) -> Section:
-    prefix = slug("search", name)
-    blocks = [
-        _summary_table(prefix, searches),
-        *_progress_blocks(prefix, searches),
-        *_importance_blocks(prefix, searches),
-    ]
-    if not any(kind.startswith("staged") for kind in searches):
-        blocks.append("Missing: a staged sweep to compare with. Run it without --search optuna.")
-    return Section(name, blocks)
+def _links(searches: _Searches) -> list[RunLink]:
+    return [RunLink(kind, sweep.run) for kind, sweep in searches.items()]
+
+
+def _selection_metric(searches: _Searches) -> str:
+    return next(iter(searches.values())).metric
 
 
 def best_by_epochs(sweep: SweepRecord) -> list[BestSoFar]:
@@ -92,7 +111,9 @@ def best_by_epochs(sweep: SweepRecord) -> list[BestSoFar]:
     return points
 
 
-def _summary_table(prefix: str, searches: _Searches) -> Table:
+def _summary_table(
+    name: str, searches: _Searches, scoring: Scoring, metrics: Sequence[str]
+) -> Table:
     rows = []
     for kind, sweep in searches.items():
         progress = [EMPTY_CELL] * 3
@@ -105,12 +126,19 @@ def _summary_table(prefix: str, searches: _Searches) -> Table:
                 Cell(f"{best.score:.2f}", (best.run,), best.score),
             ]
         trials = value_cell(sweep.configurations, (sweep.run,))
-        rows.append([Cell(kind), trials, *progress, score_cell(ArmRecord.of(sweep))])
-    header = ["Search", "Trials", "Epochs", "Best found at", "Validation mAP", "Test mAP"]
-    return Table(prefix, "The searches side by side.", header, rows)
+        scores = (score_cell(ArmRecord.of(scoring.sweep(sweep, metric))) for metric in metrics)
+        rows.append([Cell(kind), trials, *progress, *scores])
+    validation = f"Validation {LABELS[_selection_metric(searches)]}"
+    header = ["Search", "Trials", "Epochs", "Best found at", validation]
+    header += [f"Test {LABELS[metric]}" for metric in metrics]
+    caption = (
+        f"The searches of {name}: their distinct trials and epochs, the epochs spent when each "
+        "found its winner, and that winner's scores (%)."
+    )
+    return Table(slug("search", name), caption, header, rows, runs=_links(searches))
 
 
-def _progress_blocks(prefix: str, searches: _Searches) -> Iterator[Block]:
+def _progress_blocks(name: str, searches: _Searches) -> Iterator[Block]:
     series = []
     for kind, sweep in searches.items():
         if points := best_by_epochs(sweep):
@@ -118,37 +146,48 @@ def _progress_blocks(prefix: str, searches: _Searches) -> Iterator[Block]:
             series.append(Series(kind, epochs, scores, style="steps"))
     if not series:
         return
-    caption = "The best score so far against distinct epochs, with the trials in order."
+    caption = (
+        f"The best score so far for {name}, against the distinct epochs spent. A line that rises "
+        "earlier belongs to a cheaper search."
+    )
     if seed_std := max(sweep.seed_std or 0 for sweep in searches.values()):
         caption += f" Each is one search on seed 0; seeds vary by {seed_std:.2f} (std)."
-    chart = Chart("epochs spent", SCORE_LABEL, series)
-    yield Plot(f"{prefix}-progress", caption, partial(draw_chart, chart))
+    chart = Chart("epochs spent", score_label(_selection_metric(searches)), series)
+    yield Plot(
+        f"{slug('search', name)}-progress",
+        caption,
+        partial(draw_chart, chart),
+        runs=_links(searches),
+        numbers=points_table(chart),
+    )
 
 
-def _importance_blocks(prefix: str, searches: _Searches) -> Iterator[Block]:
+def _importance_blocks(name: str, searches: _Searches, names: Names) -> Iterator[Block]:
     by_kind = {kind: importances(sweep) for kind, sweep in searches.items()}
-    names = list(dict.fromkeys(name for shares in by_kind.values() for name in shares))
-    if not names:
+    parameters = list(dict.fromkeys(key for shares in by_kind.values() for key in shares))
+    if not parameters:
         return
     series = [
-        Series(kind, (), [shares.get(name, 0) for name in names])
+        Series(kind, (), [shares.get(key, 0) for key in parameters])
         for kind, shares in by_kind.items()
         if shares
     ]
-    bars = Bars("share of the variance (%)", list(map(symbol, names)), series)
+    bars = Bars("share of the variance (%)", list(map(names.setting, parameters)), series)
+    subject = f"How much each parameter of {name} matters, as its share of the variance (%)."
     caption = (
-        "Parameter importance. For the staged grid it is the variance along a parameter's own "
-        "stage; for Optuna it is fANOVA's estimate. A pruned trial counts with the best score "
-        "that it had reached."
+        f"{subject} For the staged grid it is the variance along a parameter's own stage; for "
+        "Optuna it is fANOVA's estimate. A pruned trial counts with the best score that it had "
+        "reached."
     )
-    yield Plot(f"{prefix}-importance", caption, partial(draw_bars, bars))
+    file_name = f"{slug('search', name)}-importance"
+    yield Plot(file_name, caption, partial(draw_bars, bars))
     rows = [
-        [Cell(symbol(name))]
-        + [_importance_cell(by_kind[kind].get(name), sweep) for kind, sweep in searches.items()]
-        for name in names
+        [Cell(names.setting(key))]
+        + [_importance_cell(by_kind[kind].get(key), sweep) for kind, sweep in searches.items()]
+        for key in parameters
     ]
     header = ["Parameter", *searches]
-    yield Table(f"{prefix}-importance", "Importance (%).", header, rows, collapsed=True)
+    yield Table(file_name, subject, header, rows, collapsed=True, runs=_links(searches))
 
 
 def _importance_cell(share: float | None, sweep: SweepRecord) -> Cell:

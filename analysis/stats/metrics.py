@@ -1,4 +1,4 @@
-"""Metrics that a report computes from saved outputs: AP, label counts and class co-occurrence.
+"""Metrics that a report computes from saved outputs: label counts and class co-occurrence.
 
 N is the number of images and C the number of classes. Labels and predictions are bool `[N, C]`.
 """
@@ -6,32 +6,6 @@ N is the number of images and C the number of classes. Labels and predictions ar
 import numpy as np
 
 _FREQUENT_PAIR_PROBABILITY = 0.2
-
-
-def weighted_average_precisions(
-    scores: np.ndarray, positive: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Return each class's AP in percent, under each of B weightings of the images: `[C, B]`.
-
-    `scores` is `[N, C]`. `weights` is `[N, B]`, and says how many times each image counts.
-    """
-    from scipy.sparse import csr_array
-
-    result = np.zeros((scores.shape[1], weights.shape[1]))
-    for index, (column, is_positive) in enumerate(zip(scores.T, positive.T, strict=True)):
-        # The thresholds are the scores of the positives, negated so that the highest comes first.
-        thresholds = np.unique(-column[is_positive])
-        # The first threshold that retrieves each image. It is past the end if none does.
-        first = np.searchsorted(thresholds, -column)
-        shape = (len(thresholds), len(column))
-        # Both are [thresholds, B]: the weight of the images and of the positives that each adds.
-        retrieved, hits = (
-            csr_array((np.ones(len(rows), weights.dtype), (first[rows], rows)), shape) @ weights
-            for rows in (np.flatnonzero(first < len(thresholds)), np.flatnonzero(is_positive))
-        )
-        precision = hits.cumsum(axis=0, dtype=float) / np.maximum(retrieved.cumsum(axis=0), 1)
-        result[index] = 100 * (hits * precision).sum(axis=0) / np.maximum(hits.sum(axis=0), 1)
-    return result
 
 
 def correlation(first: np.ndarray, second: np.ndarray) -> float:

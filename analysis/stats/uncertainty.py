@@ -1,4 +1,4 @@
-"""Confidence intervals for a difference in test mAP, over seeds and over test images."""
+"""Confidence intervals for a difference in test scores, over seeds and over test images."""
 
 import math
 import statistics
@@ -25,16 +25,51 @@ class PairedDifferences:
         return statistics.fmean(self.differences)
 
     @property
+    def std(self) -> float | None:
+        return statistics.stdev(self.differences) if len(self.differences) > 1 else None
+
+    @property
     def interval(self) -> Interval | None:
         """The 95% Student's t interval of the mean, or None if there is only one seed."""
         count = len(self.differences)
-        if count < 2:
+        if self.std is None:
             return None
-        from scipy.special import stdtrit
+        return _t_interval(self.mean, self.std / math.sqrt(count), count - 1)
 
-        quantile = stdtrit(count - 1, 0.975)
-        margin = float(quantile * statistics.stdev(self.differences) / math.sqrt(count))
-        return self.mean - margin, self.mean + margin
+
+@dataclass(frozen=True)
+class UnpairedDifference:
+    """The difference between two methods' mean scores, where their seeds saw different labels."""
+
+    first: tuple[float, ...]
+    second: tuple[float, ...]
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.first) - statistics.fmean(self.second)
+
+    @property
+    def interval(self) -> Interval | None:
+        """Welch's 95% interval, or None if either has only one seed."""
+        samples = self.first, self.second
+        if min(map(len, samples)) < 2:
+            return None
+        variances = [statistics.variance(each) / len(each) for each in samples]
+        if not any(variances):
+            return self.mean, self.mean
+        shares = [variance / sum(variances) for variance in variances]
+        freedom = 1 / sum(s**2 / (len(each) - 1) for s, each in zip(shares, samples, strict=True))
+        return _t_interval(self.mean, math.sqrt(sum(variances)), freedom)
+
+
+SeedDifference = PairedDifferences | UnpairedDifference
+
+
+def _t_interval(mean: float, standard_error: float, degrees_of_freedom: float) -> Interval:
+    from scipy.special import stdtrit
+
+    margin = float(stdtrit(degrees_of_freedom, 0.975) * standard_error)
+    return mean - margin, mean + margin
 
 
 def paired_differences(

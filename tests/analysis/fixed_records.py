@@ -14,7 +14,9 @@ from analysis.records import (
     SweepRecord,
     TrialRecord,
 )
-from analysis.report.assembly import ReportInput, assemble
+from analysis.report.assembly import assemble
+from analysis.report.provenance import ReportInput
+from trainables.evaluation.metrics import score_test_split
 
 CLASSES = ["a_b & 50%", "<script>alert(1)</script>", "=SUM(1)", r"[$\x{#}^~|`*] é 猫", "-1"]
 LABELS = np.arange(40)[:, None] % np.arange(2, 7) == 0
@@ -73,6 +75,7 @@ def sweep(method, test_maps, *stages, name=None, knows=(), val_maps=(60, 60.2, 6
         stages=stages,
         seeds=seeds,
         planned_seeds=3,
+        label_seed=None if method == "full" else changes.get("changed", {}).get("label_seed", 0),
     )
     return replace(record, **changes)
 
@@ -91,12 +94,18 @@ class FakeReader:
         return {
             "test_logits": logits,
             "test_labels": LABELS,
+            "classes": np.array(CLASSES),
+            "val_thresholds": np.full(len(CLASSES), 0.6),
             "val_logits": logits,
             "val_single": LABELS & (LABELS.cumsum(axis=1) == 1),
             "train_cardinalities": COUNTS,
             "estimated_cardinalities": estimated,
             "distribution": np.array([0, 0.25, 0.25, 0.25, 0.25]),
         }
+
+    def test_metrics(self, seed, skip_empty_classes):
+        scores = self.scores(seed)
+        return score_test_split(scores, skip_empty_classes).by_name if scores else {}
 
 
 def arm(study, record, **factors):
@@ -144,10 +153,13 @@ def paper_study():
     return StudyRecord("cardinality_paper", "study-run", "tuner study …", tuple(arms))
 
 
-def build_report(studies=(), loose=()):
+def build_report(studies=(), loose=(), reader=None, **options):
     """Return the document and the text of each finding."""
-    subject = ReportInput("Report", "tuner report", {"mlflow": "3"}, studies, loose, loose)
-    document, findings = assemble(subject, FakeReader())
+    options = {"runs_address": "http://127.0.0.1:5000", **options}
+    subject = ReportInput(
+        "Report", "tuner report", {"mlflow": "3"}, studies, loose, loose, **options
+    )
+    document, findings = assemble(subject, reader or FakeReader())
     return document, [finding.text for finding in findings]
 
 
@@ -155,9 +167,9 @@ def tables_in(document):
     return [block for block in document.walk() if isinstance(block, Table)]
 
 
-def table_of(name, *sweeps):
+def table_of(name, *sweeps, **options):
     """Return the table called `name` in a report on `sweeps`."""
-    document, _ = build_report(loose=sweeps)
+    document, _ = build_report(loose=sweeps, **options)
     return next(table for table in tables_in(document) if table.name == name)
 
 

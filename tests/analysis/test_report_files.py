@@ -39,10 +39,10 @@ def test_matches_the_golden_file(folder, name):
     assert got == expected.read_text()
 
 
-def test_every_figure_comes_as_pdf_and_png(folder):
+def test_every_figure_comes_as_pdf_png_and_latex(folder):
     names = {path.name for path in (folder / "figures").iterdir()}
     for number in range(2, 10):
-        assert len([name for name in names if name.startswith(f"figure{number}-")]) == 2
+        assert len([name for name in names if name.startswith(f"figure{number}-")]) == 3
     for kind in ("lambda", "gamma", "curves", "classes"):
         assert {f"coco-cs-cd-cs-cd-{kind}.{suffix}" for suffix in ("pdf", "png")} <= names
     assert b"/Type3" not in (folder / "figures/coco-cs-cs-classes.pdf").read_bytes()

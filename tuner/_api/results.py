@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from search_spaces.metrics import parse_metric
 from trainables.io.files import check_writable
 from tuner._api.arguments import (
     location,
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 def report(
     name: str | Path | None = None,
     *,
+    metric: str | Iterable[str] | None = None,
+    skip_empty_classes: bool = False,
     out: str | Path | None = None,
     address: str | None = None,
     storage: str | Path | None = None,
@@ -38,8 +41,15 @@ def report(
     workspace: str | Path | None = None,
     quiet: bool = False,
 ) -> ReportResult:
-    """Write the tables, figures and audit of a study, dataset, method or sweep, or of all."""
+    """Write the tables, figures and audit of a study, dataset, method or sweep, or of all.
+
+    `metric` names the test metrics to show, as a list or with commas. By default they are those
+    that selected the winners.
+    """
     given = optional(word, "name", name)
+    names = (part for each in several(text, "metric", metric) for part in each.split(","))
+    metrics = tuple(dict.fromkeys(map(parse_metric, names)))
+    skip_empty_classes = switch("skip_empty_classes", skip_empty_classes)
     out = optional(path, "out", out)
     tracking_uri = optional(text, "tracking_uri", tracking_uri)
     workspace = optional(path, "workspace", workspace)
@@ -48,7 +58,9 @@ def report(
     storage = optional(location, "storage", storage)
     from tuner._reporting.run import ReportRequest, write_report
 
-    request = ReportRequest(given, _report_subject(given), out, tracking_uri, workspace)
+    request = ReportRequest(
+        given, _report_subject(given), out, tracking_uri, workspace, metrics, skip_empty_classes
+    )
     local = Workspace.locate(workspace)
     with open_progress(quiet) as progress:
         if address:

@@ -18,6 +18,10 @@ def add_report_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     text = "a study, a dataset, a method or a sweep's id (default: everything)"
     add("name", metavar="NAME", nargs="?", help=text)
+    text = "the test metrics to show, such as of1,auc (default: the one that selected the winners)"
+    add("--metric", action="append", metavar="NAME[,NAME]", help=text)
+    text = "leave the classes without a test positive out of means over classes"
+    add("--skip-empty-classes", action="store_true", help=text)
     text = "where to write the report (default: reports/NAME in the workspace)"
     add("--out", type=Path, metavar="DIR", help=text)
     add("--tracking-uri", metavar="URI", help="an MLflow store other than the workspace's")
@@ -27,6 +31,8 @@ def add_report_flags(parser: ArgumentParser) -> None:
 def run_report(arguments: Namespace) -> Output:
     result = report(
         arguments.name,
+        metric=arguments.metric,
+        skip_empty_classes=arguments.skip_empty_classes,
         out=arguments.out,
         address=arguments.address,
         storage=arguments.storage,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote, urlsplit
 
 from analysis.document import Section, slug
 from search_spaces.errors import UserError
@@ -15,6 +16,7 @@ from tuner._requests import store_flags, without_password
 from tuner._results import ReportResult
 from tuner._tracking.schema import STUDIES_EXPERIMENT, Artifact, Kind, Node, Status, Tag
 from tuner._tracking.store import explaining_errors, open_experiment, reading_store
+from tuner._tracking.ui import DEFAULT_ADDRESS
 from tuner._wording import first_line
 from tuner._workspace.mlflow_database import database_path
 from tuner._workspace.reports import drafting, output_folder
@@ -37,11 +39,18 @@ class ReportRequest:
     out: Path | None
     tracking_uri: str | None
     workspace: Path | None
+    metrics: tuple[str, ...] = ()
+    """The test metrics to show. By default, they are those that selected the winners."""
+    skip_empty_classes: bool = False
 
     def command_line(self) -> str:
         words = ["tuner", "report"]
         if self.name:
             words.append(self.name)
+        if self.metrics:
+            words += ["--metric", ",".join(self.metrics)]
+        if self.skip_empty_classes:
+            words.append("--skip-empty-classes")
         if self.out:
             words += ["--out", str(self.out)]
         return shlex.join([*words, *store_flags(self.tracking_uri, self.workspace)])
@@ -79,7 +88,8 @@ def write_report(request: ReportRequest, progress: Progress) -> ReportResult:
 
 
 def _read(client: "MlflowClient", workspace: Workspace, request: ReportRequest) -> _Content:
-    from analysis.report.assembly import ReportInput, assemble
+    from analysis.report.assembly import assemble
+    from analysis.report.provenance import ReportInput
     from tuner._reporting.lost_runs import incomplete_sweeps, lost_commands
     from tuner._reporting.selection import select
     from tuner._tracking.reader import Reader
@@ -103,10 +113,25 @@ def _read(client: "MlflowClient", workspace: Workspace, request: ReportRequest) 
             selection.sweeps,
             selection.for_optuna_comparison,
             named=bool(name),
+            metrics=request.metrics,
+            skip_empty_classes=request.skip_empty_classes,
+            runs_address=runs_address(request.tracking_uri),
         )
         document, findings = assemble(subject, reader)
         warnings = (*lost, *incomplete_sweeps(reader, selection), *reader.warnings)
     return _Content(document, tuple(each.text for each in findings), warnings, selection.run_id)
+
+
+def runs_address(tracking_uri: str | None) -> str:
+    """Return the address of MLflow's page: a tracking server's own, or that of `tuner ui`.
+
+    A report is sent to others, so the address leaves out any user, password and query.
+    """
+    parts = urlsplit(tracking_uri or "")
+    if parts.scheme not in ("http", "https"):
+        return DEFAULT_ADDRESS
+    host = parts.netloc.rpartition("@")[2]
+    return f"{parts.scheme}://{host}{quote(parts.path.rstrip('/'), safe='/%')}"
 
 
 def _log_files(

@@ -25,9 +25,11 @@ from analysis.records import (
     SweepRecord,
     TrialRecord,
 )
-from search_spaces.metrics import MAP
+from search_spaces.metrics import LABELS, MAP
 from search_spaces.settings import FIRST_RELEASE_HEAD_INIT, Value
+from trainables.evaluation.metrics import score_test_split
 from trainables.io.files import check_version
+from trainables.supervision.observed import draws_labels
 from trainables.worker.segments import SCORES_VERSION
 from tuner._tracking.run_index import RunIndex, RunsById, RunSummary
 from tuner._tracking.schema import (
@@ -47,6 +49,7 @@ from tuner._tracking.schema import (
 from tuner._tracking.store import every_page, search_runs
 
 _STATES = {Status.FINISHED: "finished", Status.FAILED: "failed"}
+_TEST_KEYS = {name: Metric.TEST_PREFIX + name for name in LABELS}
 
 
 class Reader:
@@ -72,6 +75,7 @@ class Reader:
         self._sweeps: dict[str, SweepRecord | None] = {}
         self._seeds_of_study: dict[str, int] = {}
         self._score_files: dict[str, str] = {}
+        self._test_metrics: dict[tuple[str, bool], Mapping[str, float]] = {}
         self._downloads: dict[tuple[str, str], Path | None] = {}
 
     def arms(self, study: Run) -> list[Arm]:
@@ -124,6 +128,15 @@ class Reader:
         """Return the logits and labels of one seed of the winner, if they were stored."""
         name = self._score_files.get(seed.run)
         return self._read_arrays(seed.run, name, SCORES_VERSION) if name else None
+
+    def test_metrics(self, seed: TrialRecord, skip_empty_classes: bool) -> Mapping[str, float]:
+        """Compute every metric from the seed's stored logits, which all releases have kept."""
+        key = seed.run, skip_empty_classes
+        if key not in self._test_metrics:
+            scores = self.scores(seed)
+            by_name = score_test_split(scores, skip_empty_classes).by_name if scores else {}
+            self._test_metrics[key] = by_name
+        return self._test_metrics[key]
 
     def gallery(self, sweep: SweepRecord) -> Scores | None:
         """Return a few test images of the sweep's dataset, from the last study that stored some."""
@@ -191,12 +204,17 @@ class Reader:
             seeds=tuple(seed for seed in seeds if int(seed.parameters["seed"]) < planned_seeds),
             planned_seeds=planned_seeds,
             metric=metric,
+            label_seed=_label_seed(settings, content),
+            summary=content.get("summary", ""),
         )
 
     def _changed_settings(
         self, settings: Mapping[str, str], content: SweepJson
     ) -> dict[str, Value]:
         changed = dict(content["changed"])
+        # Commands with any `label_seed` share a sweep that draws no labels.
+        if _label_seed(settings, content) is None:
+            changed.pop(Param.LABEL_SEED, None)
         # The first release did not record `head_init`. If the store also holds later sweeps, it
         # is filled in, so that a table does not mix two initialisations in one row.
         if Param.HEAD_INIT not in settings:
@@ -237,7 +255,8 @@ class Reader:
             winner = indices.index(index) if index in indices else None
         count = planned["trials"] - (len(records) - len(indices))
         distinct = tuple(records[index] for index in indices)
-        return StageRecord("", distinct, winner, joint, planned["grids"], count)
+        run_id = run.id if run else ""
+        return StageRecord("", distinct, winner, joint, planned["grids"], count, run=run_id)
 
     def _read_trial(self, run: RunSummary) -> TrialRecord:
         tags, metrics = run.tags, run.metrics
@@ -263,6 +282,8 @@ class Reader:
             own_epochs=int(metrics.get(Metric.OWN_EPOCHS, 0)),
             score_before_pruning=pruned_score if pruned else None,
             test_map=metrics.get(Metric.TEST_MAP),
+            test_metrics={name: metrics[key] for name, key in _TEST_KEYS.items() if key in metrics},
+            key=tags.get(Tag.KEY, ""),
         )
 
     def _read_json(self, run: Run, name: str, version: int) -> Any:
@@ -314,6 +335,16 @@ class Reader:
         )
         if warning not in self.warnings:
             self.warnings.append(warning)
+
+
+def _label_seed(settings: Mapping[str, str], content: SweepJson) -> Value | None:
+    """Return the sweep's draw of the observed labels, or None if it draws none."""
+    is_searched = not content["limits"].keys().isdisjoint({"labels", "noise", "validation"})
+    # MLflow keeps parameters as text, in which a noise of 0 would count as true.
+    noise = content["changed"].get("noise", 0)
+    if is_searched or draws_labels({**settings, "noise": noise}):
+        return content["changed"].get(Param.LABEL_SEED, 0)
+    return None
 
 
 def _point_of(arm: Arm) -> PointRecord | None:

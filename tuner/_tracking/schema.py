@@ -154,6 +154,7 @@ class Param:
 
     # The settings that the reader looks at.
     HEAD_INIT = "head_init"
+    LABEL_SEED = "label_seed"
     VALIDATION = "validation"
 
 
@@ -260,6 +261,8 @@ class SweepJson(TypedDict):
     splits: dict[str, SplitJson]
     metric: NotRequired[str]
     """The metric that selects. It is mAP in earlier releases."""
+    summary: NotRequired[str]
+    """The method's line in `tuner list`."""
 
 
 Arm = Mapping[str, Any]

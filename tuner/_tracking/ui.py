@@ -25,6 +25,7 @@ from tuner._workspace.workspace import Workspace
 
 _HOST = "127.0.0.1"
 _DEFAULT_PORT = 5000
+DEFAULT_ADDRESS = f"http://{_HOST}:{_DEFAULT_PORT}"
 _SECONDS_TO_START = 180
 
 

@@ -1,5 +1,6 @@
 from analysis.document import Plot
-from analysis.report.assembly import ReportInput, assemble
+from analysis.report.assembly import assemble
+from analysis.report.provenance import ReportInput
 from tests.analysis.fixed_records import (
     FakeReader,
     arm,
@@ -19,7 +20,7 @@ def test_an_arm_is_compared_with_its_methods_base_and_the_caption_names_shared_s
         arm("mine", sweep("an", [55, 56], changed={"lr": 0.1}), method="an"),
     ]
     table = tables_in(build_report([study_of(*arms)])[0])[0]
-    assert table.caption == "Test mAP (%) on coco (probe, lr=0.1)."
+    assert "on coco (probe, lr=0.1)," in table.caption
     assert [row[-1].number for row in table.rows] == [-11, None, None]
 
 

@@ -10,9 +10,9 @@ from analysis.stats.metrics import (
     frequent_pairs,
     kl_divergence,
     related_classes,
-    weighted_average_precisions,
 )
 from analysis.stats.uncertainty import bootstrap_weights
+from analysis.stats.weighted_metrics import weighted_average_precisions
 from trainables.evaluation.metrics import average_precisions
 
 
