@@ -25,6 +25,7 @@ def sweep_json(request: Request, search: Search, trial: Trial) -> SweepJson:
         search=algorithm,
         prune=search.prune,
         metric=search.metric,
+        summary=search.method.summary,
         seeds=search.seeds,
         ablation=request.ablation,
         stages=[
