@@ -14,7 +14,11 @@ from tuner._annotate.messages import Reply
 from tuner._annotate.opening import build_project, locked_project
 from tuner._annotate.task_queue import TaskQueue
 from tuner._annotate.worklist import project_worklist
+from tuner._cli.main import main
+from tuner._datasets.projects.dataset import refresh_dataset
 from tuner._datasets.projects.journal import read_history
+from tuner._datasets.storage import read_own
+from tuner._progress import track_images
 from tuner._workspace.workspace import Workspace
 
 CLASSES = "animal: [cat, dog, fox]\nvehicle: [bus, car]\nplant: [oak, fern]\n"
@@ -67,6 +71,26 @@ def answers(workspace):
         return read_history(workspace / "annotations" / name / "journal.jsonl").final_answers()
 
     return read
+
+
+@pytest.fixture
+def stored(workspace):
+    def refresh():
+        refresh_dataset(Workspace.locate(workspace), "photos", track_images, None)
+        return read_own(workspace / "datasets", "photos").dataset
+
+    return refresh
+
+
+@pytest.fixture
+def tuner(workspace, capsys):
+    def run(*words, status=0):
+        found = main([*map(str, words), "--workspace", str(workspace), "--json"])
+        out, err = capsys.readouterr()
+        assert found == status, err
+        return err if status else json.loads(out)
+
+    return run
 
 
 @dataclass
@@ -136,12 +160,14 @@ def browser(request, browsers):
 def open_page(browser):
     pages, errors = [], []
 
-    def start(server, person="first", with_clock=False, **options):
+    def start(server, person="first", with_clock=False, script=None, **options):
         pages.append(page := browser.new_page(**options))
         page.on("pageerror", lambda error: errors.append(error))
         if with_clock:
             page.clock.install(time=0)
             page.clock.pause_at(3600)
+        if script:
+            page.add_init_script(script)
         page.goto(server.url)
         page.fill("#name", person)
         page.keyboard.press("Enter")

@@ -1,7 +1,5 @@
 """Browsers, a quick server, and steps that the tests of the labelling page share."""
 
-import os
-import shutil
 import threading
 from contextlib import ExitStack
 
@@ -9,29 +7,12 @@ import pytest
 import uvicorn
 
 from tests.support import launch_chromium
+from tests.tuner.annotate.firefox import launch_firefox
 from tuner._annotate.access import access_for
 from tuner._annotate.server import create_app
 from tuner._ports import listen
 
 in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
-
-# Playwright already switches off telemetry, updates and safe browsing. Without DNS, Firefox can
-# reach only the addresses that a test gives it.
-FIREFOX_PREFERENCES = {
-    "network.dns.disabled": True,
-    "network.trr.mode": 5,
-    "network.captive-portal-service.enabled": False,
-    "network.connectivity-service.enabled": False,
-    "network.proxy.type": 0,
-    "toolkit.telemetry.enabled": False,
-    "dom.push.connection.enabled": False,
-    "services.settings.server": "data:,#remote-settings-dummy/v1",
-    # Each process that Firefox starts costs about a second.
-    "dom.ipc.processPrelaunch.enabled": False,
-    "fission.autostart": False,
-    "dom.ipc.processCount": 1,
-    "dom.ipc.keepProcessesAlive.web": 1,
-}
 
 
 class Browsers(ExitStack):
@@ -46,22 +27,9 @@ class Browsers(ExitStack):
 
     def get(self, name):
         if name not in self._launched:
-            launch = {"chromium": launch_chromium, "firefox": launch_firefox}[name]
-            self._launched[name] = self.enter_context(launch(self._playwright))
+            browser = launch_firefox() if name == "firefox" else launch_chromium(self._playwright)
+            self._launched[name] = self.enter_context(browser)
         return self._launched[name]
-
-
-def launch_firefox(playwright):
-    """The channel `moz-firefox` drives an ordinary Firefox, over WebDriver BiDi."""
-    firefox = shutil.which("firefox-esr") or shutil.which("firefox")
-    if not firefox:
-        pytest.skip("no firefox-esr or firefox on PATH")
-    return playwright.firefox.launch(
-        channel="moz-firefox",
-        executable_path=firefox,
-        firefox_user_prefs=FIREFOX_PREFERENCES,
-        env={**os.environ, "MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"},
-    )
 
 
 class ThreadServer:
@@ -95,4 +63,4 @@ def press(page, *keys):
 
 
 def options(page):
-    return page.locator(".option .name").all_inner_texts()
+    return page.evaluate("[...document.querySelectorAll('.option .name')].map(e => e.innerText)")

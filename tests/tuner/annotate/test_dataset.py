@@ -1,4 +1,3 @@
-import json
 import shutil
 from collections import Counter
 
@@ -13,32 +12,8 @@ from tuner import UserError, sweep
 from tuner._annotate.assignments import Seat
 from tuner._annotate.command import suited_methods
 from tuner._annotate.messages import Reply
-from tuner._cli.main import main
 from tuner._datasets.own_dataset import SPLITS
-from tuner._datasets.projects.dataset import refresh_dataset
-from tuner._datasets.storage import read_own, write_own
-from tuner._progress import track_images
-from tuner._workspace.workspace import Workspace
-
-
-@pytest.fixture
-def stored(workspace):
-    def refresh():
-        refresh_dataset(Workspace.locate(workspace), "photos", track_images, None)
-        return read_own(workspace / "datasets", "photos").dataset
-
-    return refresh
-
-
-@pytest.fixture
-def tuner(workspace, capsys):
-    def run(*words, status=0):
-        found = main([*map(str, words), "--workspace", str(workspace), "--json"])
-        out, err = capsys.readouterr()
-        assert found == status, err
-        return err if status else json.loads(out)
-
-    return run
+from tuner._datasets.storage import write_own
 
 
 def splits_of(dataset):
