@@ -6,9 +6,11 @@ from tuner import _shadowing  # noqa: F401
 from search_spaces.errors import UserError
 from tuner._api.datasets import add_dataset, review
 from tuner._api.jobs import Job, cancel, jobs, logs, resume, wait
-from tuner._api.results import export, load_mlflow_model, predict, report
+from tuner._api.models import Model, evaluate, load, load_mlflow_model, predict
+from tuner._api.results import export, report
 from tuner._api.training import auto, plan, study, sweep, train
 from tuner._datasets.result import DatasetResult
+from tuner._evaluate.result import EvaluationResult
 from tuner._jobs.status import JobStatus
 from tuner._results import (
     AutoResult,
@@ -26,9 +28,11 @@ from tuner._review.result import ReviewResult
 __all__ = [
     "AutoResult",
     "DatasetResult",
+    "EvaluationResult",
     "ExportResult",
     "Job",
     "JobStatus",
+    "Model",
     "PlanResult",
     "ReportResult",
     "ReviewResult",
@@ -41,8 +45,10 @@ __all__ = [
     "add_dataset",
     "auto",
     "cancel",
+    "evaluate",
     "export",
     "jobs",
+    "load",
     "logs",
     "plan",
     "predict",
@@ -55,6 +61,6 @@ __all__ = [
     "wait",
 ]
 
-# Stored MLflow models name this package as their loader, and MLflow looks for this name in it.
+# Logged MLflow models are loaded through this name.
 _load_pyfunc = load_mlflow_model
 del load_mlflow_model

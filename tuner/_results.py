@@ -203,6 +203,18 @@ class UnfinishedResult:
 
 
 @dataclass(frozen=True)
+class LabelCount:
+    """The mean number of true labels of an image, on which `calibrated` thresholds rest."""
+
+    mean: float
+    source: str
+    interval: tuple[float, float] | None = None
+    """The 90% interval of an estimate from the scores."""
+    images_to_settle: int | None = None
+    """If that is wide, how many fully labelled images would give the mean to within 10%."""
+
+
+@dataclass(frozen=True)
 class ExportResult:
     """The file that `export` wrote, the model in it, and that model's thresholds."""
 
@@ -217,6 +229,10 @@ class ExportResult:
     thresholds: Mapping[str, float]
     mlflow_model: str | None
     warnings: tuple[str, ...]
+    format: str = "safetensors"
+    target: Mapping[str, float] = field(default_factory=dict)
+    """The `precision` or `recall` that was asked for, in percent."""
+    labels_per_image: LabelCount | None = None
 
 
 @dataclass(frozen=True)

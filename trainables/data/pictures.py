@@ -89,13 +89,13 @@ def unreadable_images(paths: Sequence[Path], remedy: str) -> UserError:
     return UserError("\n".join(map(str, errors)))
 
 
-def preview(path: Path, longest_side: int) -> bytes | None:
+def preview(picture: Picture, longest_side: int) -> bytes | None:
     """Return a small JPEG of the image, or None if the image is unreadable.
 
     It has the colours and the rotation of `decode`, but keeps its aspect ratio. It has no metadata.
     """
     try:
-        with _opened(path) as image:
+        with _opened(picture) as image:
             image.draft(None, (longest_side, longest_side))
             upright = _upright_rgb(image)
             upright.thumbnail((longest_side, longest_side))

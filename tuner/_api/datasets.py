@@ -66,11 +66,11 @@ def add_dataset(
     from tuner._datasets.intake import IntakeOptions
 
     name = text("name", name)
-    source = _label_source(labels)
+    source = label_source(labels)
     options = ReadOptions(
-        classes=optional(_user_path, "classes", classes),
+        classes=optional(user_path, "classes", classes),
         id_column=optional(word, "id_column", id_column),
-        label_columns=_names("label_columns", label_columns),
+        label_columns=comma_separated_names("label_columns", label_columns),
         tag_separator=optional(text, "tag_separator", tag_separator),
         encoding=optional(text, "encoding", encoding),
         minus_one=optional(text, "minus_one", minus_one),
@@ -84,10 +84,10 @@ def add_dataset(
     if partial and full:
         raise UserError("partial and full are both true. Keep one.")
     choices = IntakeOptions(
-        images=optional(_user_path, "images", images),
+        images=optional(user_path, "images", images),
         partial=partial if partial or full else None,
-        complete=tuple(split.lower() for split in _names("complete", complete)),
-        counts=optional(_user_path, "counts", counts),
+        complete=tuple(split.lower() for split in comma_separated_names("complete", complete)),
+        counts=optional(user_path, "counts", counts),
         seed=optional(whole_number, "seed", seed),
         skip_bad=switch("skip_bad", skip_bad),
         encoding=options.encoding,
@@ -131,9 +131,9 @@ def review(
         return run_review(request, progress).result
 
 
-def _label_source(given: object) -> "Path | Table":
+def label_source(given: object) -> "Path | Table":
     if isinstance(given, str | os.PathLike):
-        return _user_path("labels", given)
+        return user_path("labels", given)
     import pandas as pd
 
     from tuner._datasets.formats.data_frame import table_of_frame
@@ -146,12 +146,12 @@ def _label_source(given: object) -> "Path | Table":
     return table_of_frame(given)
 
 
-def _user_path(name: str, given: object) -> Path:
+def user_path(name: str, given: object) -> Path:
     """Expand `~`, as the shell does for a flag."""
     return path(name, given).expanduser()
 
 
-def _names(name: str, given: object) -> tuple[str, ...]:
+def comma_separated_names(name: str, given: object) -> tuple[str, ...]:
     """Convert a list of names, or one string with commas between them as in the flag."""
     if isinstance(given, str):
         return tuple(filter(None, map(str.strip, given.split(","))))

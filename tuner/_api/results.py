@@ -1,8 +1,7 @@
-"""The public functions that use finished sweeps: `report`, `export` and `predict`."""
+"""The public functions that use finished sweeps: `report` and `export`."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from search_spaces.metrics import parse_metric
 from trainables.io.files import check_writable
@@ -19,13 +18,10 @@ from tuner._api.arguments import (
 )
 from tuner._api.calls import public
 from tuner._api.jobs import open_cluster
-from tuner._progress import SILENT, open_progress
+from tuner._progress import open_progress
 from tuner._results import ExportResult, ReportResult
 from tuner._workspace.sharing import syncing_with_storage
 from tuner._workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @public
@@ -79,13 +75,15 @@ def export(
     seed: int | None = None,
     thresholds: str | None = None,
     k_mean: float | None = None,
+    target_precision: float | None = None,
+    target_recall: float | None = None,
     address: str | None = None,
     storage: str | Path | None = None,
     tracking_uri: str | None = None,
     workspace: str | Path | None = None,
     quiet: bool = False,
 ) -> ExportResult:
-    """Write a winner as one safetensors file, and log it to MLflow.
+    """Write a winner as one safetensors or ONNX file, and log it to MLflow.
 
     It takes the method's latest finished sweep, or with no method, the best model on validation.
     """
@@ -104,12 +102,15 @@ def export(
         k_mean=optional(number, "k_mean", k_mean),
         tracking_uri=optional(text, "tracking_uri", tracking_uri),
         workspace=optional(path, "workspace", workspace),
+        target_precision=optional(number, "target_precision", target_precision),
+        target_recall=optional(number, "target_recall", target_recall),
     )
     quiet = switch("quiet", quiet)
     address = optional(text, "address", address)
     storage = optional(location, "storage", storage)
     local = Workspace.locate(request.workspace)
     check_writable(request.out)
+    request.check()
     with open_progress(quiet) as progress:
         if address:
             return open_cluster(address, local).export(request, storage, progress)
@@ -117,32 +118,6 @@ def export(
 
         with syncing_with_storage(local, storage):
             return export_winner(request, progress)
-
-
-@public
-def predict(
-    model: str | Path,
-    inputs: str | Path | Iterable[str | Path],
-    *,
-    skip_bad: bool = False,
-    device: str | None = None,
-) -> "pd.DataFrame":
-    """Label images, folders or feature tables: columns `image`, `labels` and `score_CLASS`."""
-    file = path("model", model)
-    paths = several(path, "inputs", inputs)
-    skip_bad = switch("skip_bad", skip_bad)
-    device = optional(text, "device", device)
-    from tuner._export.prediction import predict_files
-
-    return predict_files(file, paths, skip_bad, SILENT, device).to_frame()
-
-
-@public
-def load_mlflow_model(file: str) -> object:
-    """Load an exported file for `mlflow.pyfunc.load_model`."""
-    from tuner._export.mlflow_model import MlflowModel
-
-    return MlflowModel(Path(file))
 
 
 def _report_subject(name: str | None) -> str | None:

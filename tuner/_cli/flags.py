@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from search_spaces.errors import UserError, unknown_choice
 from search_spaces.metrics import MAP
+from trainables.io.hardware import DEVICES
 from tuner._requests import Request, placement_fields
 
 if TYPE_CHECKING:
@@ -22,6 +23,11 @@ def add_dataset_flags(parser: ArgumentParser) -> None:
 def add_data_flag(parser: ArgumentParser) -> None:
     text = "the dataset's folder, in its official layout"
     parser.add_argument("--data", type=Path, metavar="DIR", help=text)
+
+
+def add_device_flag(parser: ArgumentParser) -> None:
+    text = "where to compute (default: a GPU if there is one, and the CPU if that fails)"
+    parser.add_argument("--device", **one_of("device", DEVICES), help=text)
 
 
 def add_settings_flags(parser: ArgumentParser, default_preset: str = "paper") -> None:

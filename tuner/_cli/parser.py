@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from search_spaces.errors import UserError, nearest_hint, unknown_choice
-from tuner._cli import annotate, data, jobs, results, review, training, workspace
+from tuner._cli import annotate, data, evaluate, jobs, results, review, training, workspace
 from tuner._cli.flags import add_jobs_address_flag, add_plugin_flag
 from tuner._cli.output import Output
 
@@ -67,6 +67,12 @@ _COMMANDS = (
         "write a sweep's winner as one model file",
         results.add_export_flags,
         results.run_export,
+    ),
+    _Command(
+        "evaluate",
+        "score an exported model on labelled images, and show its worst mistakes",
+        evaluate.add_evaluate_flags,
+        evaluate.run_evaluate,
     ),
     _Command(
         "predict",

@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from trainables.io.hardware import DEVICES
 from tuner._api.results import export, report
-from tuner._cli.flags import add_jobs_address_flag, one_of
+from tuner._cli.flags import add_device_flag, add_jobs_address_flag, one_of
 from tuner._cli.output import Output, paragraphs, table, warning_lines
 from tuner._export.predict_command import predict_and_save
 from tuner._export.selection import THRESHOLD_RULES
+from tuner._requests import store_flags
 from tuner._results import ExportResult, ReportResult
 from tuner._wording import counted, typed
 
@@ -59,15 +59,18 @@ def add_export_flags(parser: ArgumentParser) -> None:
     add("dataset", metavar="DATASET", help="the dataset that the sweep ran on")
     text = "the sweep's method (default: the one with the best validation mAP)"
     add("method", nargs="?", metavar="METHOD", help=text)
-    text = "the file to write (default: DATASET[-METHOD].safetensors)"
+    text = "a .safetensors or .onnx file to write (default: DATASET[-METHOD].safetensors)"
     add("--out", type=Path, metavar="FILE", help=text)
     add("--preset", help="the sweep's preset (default: that of the latest finished sweep)")
     text = "which seed's model to write (default: the one with the best validation mAP)"
     add("--seed", type=int, help=text)
     text = "how to choose the class thresholds (default: depends on which labels are known)"
     add("--thresholds", **one_of("thresholds", THRESHOLD_RULES), help=text)
-    text = "the mean number of labels that the thresholds should give an image"
+    text = "how many labels an image really has, on average (default: estimated)"
     add("--k-mean", type=float, metavar="K", help=text)
+    for measure in ("precision", "recall"):
+        text = f"give each class this {measure}, such as 90, in place of the best F1"
+        add(f"--target-{measure}", type=float, metavar="PERCENT", help=text)
     text = "the MLflow store to log the model to (default: the one that the sweep used)"
     add("--tracking-uri", metavar="URI", help=text)
     add_jobs_address_flag(parser)
@@ -82,29 +85,44 @@ def run_export(arguments: Namespace) -> Output:
         seed=arguments.seed,
         thresholds=arguments.thresholds,
         k_mean=arguments.k_mean,
+        target_precision=arguments.target_precision,
+        target_recall=arguments.target_recall,
         address=arguments.address,
         storage=arguments.storage,
         tracking_uri=arguments.tracking_uri,
         workspace=arguments.workspace,
     )
-    return asdict(result), _describe_export(result)
+    return asdict(result), _describe_export(result, store_flags(None, arguments.workspace))
 
 
-def _describe_export(result: ExportResult) -> str:
+def _describe_export(result: ExportResult, where: list[str]) -> str:
+    from trainables.data.benchmarks.catalogue import DATASETS
+
     model = f"{result.method} on {result.dataset}, preset {result.preset}, seed {result.seed}"
     facts = [
         ("Model", model),
         ("mAP", f"{result.val_map:.2f} on validation, {result.test_map:.2f} on test"),
-        ("Thresholds", THRESHOLD_RULES[result.threshold_rule]),
+        ("Thresholds", _describe_thresholds(result)),
     ]
+    if count := result.labels_per_image:
+        interval = " ({:.1f} to {:.1f})".format(*count.interval) if count.interval else ""
+        facts.append(("True labels", f"{count.mean:.1f}{interval} an image, from {count.source}"))
     if result.mlflow_model:
         facts.append(("MLflow", result.mlflow_model))
+    data = ["--data", "DIR"] if result.dataset in DATASETS.keys() - {"digits"} else []
+    evaluate = typed("evaluate", result.file, result.dataset, *data, "--out", "evaluation", *where)
     predict = typed("predict", result.file, "INPUT", "--out", "labels.csv")
     return paragraphs(
         [f"Wrote {result.file}"],
         [*table(facts), *warning_lines(result.warnings)],
-        ["Next:", f"  {predict}"],
+        ["Next:", f"  {evaluate}", f"  {predict}"],
     )
+
+
+def _describe_thresholds(result: ExportResult) -> str:
+    for measure, percent in result.target.items():
+        return f"for a {measure} of {percent:g} in each class"
+    return THRESHOLD_RULES[result.threshold_rule]
 
 
 def add_predict_flags(parser: ArgumentParser) -> None:
@@ -114,8 +132,7 @@ def add_predict_flags(parser: ArgumentParser) -> None:
     text = "a .csv, .xlsx or .json file to write (default: CSV on stdout)"
     add("--out", type=Path, metavar="FILE", help=text)
     add("--skip-bad", action="store_true", help="leave out unreadable images, and list them")
-    text = "where to compute (default: a GPU if there is one, and the CPU if that fails)"
-    add("--device", **one_of("device", DEVICES), help=text)
+    add_device_flag(parser)
 
 
 def run_predict(arguments: Namespace) -> Output:

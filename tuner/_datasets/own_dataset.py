@@ -76,7 +76,7 @@ class OwnDataset:
 
         def split_of(rows: np.ndarray) -> Split:
             paths = tuple(pictures[row] for row in rows.tolist()) if pictures else ()
-            return self.take(rows)._as_split(paths)
+            return self.take(rows).as_split(paths)
 
         train_and_val = np.flatnonzero(self.parts != TEST)
         train = split_of(train_and_val)
@@ -84,7 +84,7 @@ class OwnDataset:
         val_rows = np.flatnonzero(self.parts[train_and_val] == VAL)
         return Dataset(self.classes, train, test, self.super_classes, val_rows)
 
-    def _as_split(self, pictures: tuple[Path, ...]) -> Split:
+    def as_split(self, pictures: tuple[Path, ...]) -> Split:
         unknown = None
         if self.unknown_counts().any():
             unknown = np.repeat(~self.whole[:, None], len(self.classes), axis=1)

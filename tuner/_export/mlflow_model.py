@@ -1,54 +1,42 @@
-"""Logs an exported file as an MLflow pyfunc model, and runs it when MLflow loads it."""
+"""Logs an exported model to MLflow, with all that serving it needs where tuner is not installed."""
 
 import shutil
 import tempfile
+import zipfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import numpy as np
-
+import tuner._export.mlflow_loader as loader
 from trainables.models.exported import ExportedModel
-from trainables.models.scorer import Scorer
-from tuner._datasets.unlabelled import find_inputs
-from tuner._export.prediction import predict_images, predict_rows
+from tuner._environment import overriding
 from tuner._requests import without_password
 from tuner._tracking.schema import Artifact, Node
 from tuner._tracking.store import logged_folder_uri, open_experiment
 from tuner._wording import first_line
 from tuner._workspace.workspace import Workspace
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_LOADER_MODULE = "tuner"
-"""Stored models name this module, and MLflow calls its `_load_pyfunc` to load them."""
+_LOADER_MODULE = "tuner_model_loader"
+"""The name under which a model carries `mlflow_loader.py`. Older models name `tuner`."""
+_PACKAGES = "tuner", "trainables", "search_spaces", "analysis"
+_REQUIREMENTS = "mlflow filelock numpy pandas pillow psutil safetensors scipy torch".split()  # noqa: SIM905
 
 
 def log_model(
-    file: Path, sweep_id: str, dataset: str, workspace: Workspace, uri: str | None
+    model: ExportedModel, sweep_id: str, dataset: str, workspace: Workspace, uri: str | None
 ) -> tuple[str | None, str | None]:
-    """Log the file to its sweep's run.
+    """Log the model to its sweep's run.
 
     Return (URI for `mlflow.pyfunc.load_model`, None), or (None, warning) if that fails.
     """
     try:
         client, experiment = open_experiment(workspace, uri, dataset)
-        import mlflow.pyfunc
-
         from tuner._tracking.runs import RunTree
 
         run = RunTree(client, experiment, sweep_id).find(Node.SWEEP)
         if run is None:
             raise LookupError("the store lacks this sweep; run its command again to record it")
         with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch, Artifact.MODEL)
-            mlflow.pyfunc.save_model(
-                str(folder),
-                loader_module=_LOADER_MODULE,
-                data_path=str(shutil.copy(file, Path(scratch, Artifact.MODEL_FILE))),
-                pip_requirements=[f"{name}=={version(name)}" for name in ("mlflow", "torch")],
-            )
+            folder = _save_pyfunc(model, Path(scratch))
             client.log_artifacts(run.id, str(folder), Artifact.MODEL)
         return logged_folder_uri(client, run.id, Artifact.MODEL), None
     except Exception as error:  # The file is already written, so the export has not failed.
@@ -56,18 +44,41 @@ def log_model(
         return None, f"the model was written, but not logged to MLflow ({cause})."
 
 
-class MlflowModel:
-    """An exported model with the interface that `mlflow.pyfunc` expects."""
+def _save_pyfunc(model: ExportedModel, scratch: Path) -> Path:
+    """Write the model in MLflow's layout to a new folder in `scratch`, and return that folder."""
+    import mlflow.pyfunc
 
-    def __init__(self, file: Path) -> None:
-        self._scorer = Scorer(ExportedModel.load(file))
+    model.save(scratch / Artifact.MODEL_FILE)
+    _archive_source(scratch / loader.SOURCE_ARCHIVE)
+    loader_file = shutil.copyfile(loader.__file__, scratch / f"{_LOADER_MODULE}.py")
+    # If the current folder is a uv project, MLflow would install that in place of the requirements.
+    with overriding({"MLFLOW_UV_AUTO_DETECT": "false"}):
+        mlflow.pyfunc.save_model(
+            str(scratch / Artifact.MODEL),
+            loader_module=_LOADER_MODULE,
+            data_path=str(scratch / Artifact.MODEL_FILE),
+            code_paths=[str(loader_file), str(scratch / loader.SOURCE_ARCHIVE)],
+            pip_requirements=_requirements(model),
+        )
+    return scratch / Artifact.MODEL
 
-    def predict(self, model_input: object, params: object = None) -> "pd.DataFrame":
-        """Label image paths or feature rows, given as a list, an array or a DataFrame."""
-        values = np.asarray(model_input)
-        if self._scorer.model.reads_images:
-            paths = find_inputs([Path(str(path)) for path in values.ravel()], images=True)
-            return predict_images(self._scorer, paths).to_frame()
-        rows = np.atleast_2d(values)
-        ids = [str(index) for index in range(len(rows))]
-        return predict_rows(self._scorer, ids, rows).to_frame()
+
+def _archive_source(archive: Path) -> None:
+    root = Path(loader.__file__).parents[2]
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as file:
+        for package in _PACKAGES:
+            for path in sorted((root / package).rglob("*.py")):
+                file.write(path, path.relative_to(root))
+
+
+def _requirements(model: ExportedModel) -> list[str]:
+    """Pin the libraries that prediction imports. Ray and the other tools of a sweep stay out."""
+    names = list(_REQUIREMENTS)
+    if model.reads_images:
+        names += ["timm", "torchvision"]
+    if any(
+        (member.architecture or {}).get("library") == "transformers" for member in model.members
+    ):
+        names.append("transformers")
+    # A build's suffix, as in 2.14.1+cpu, names a file that PyPI does not have.
+    return [f"{name}=={version(name).partition('+')[0]}" for name in names]

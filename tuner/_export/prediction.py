@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from search_spaces.errors import UserError
-from trainables.data.dataset import image_problems
+from trainables.data.dataset import Picture, image_problems
 from trainables.data.pictures import decode_chunks, is_readable
 from trainables.io.hardware import usable_cores
-from trainables.models.exported import ExportedModel
-from trainables.models.scorer import Scorer
+from trainables.models.scorer import AnyModel, Scorer, open_scorer
 from tuner._datasets.unlabelled import find_inputs, read_feature_rows
 from tuner._progress import SILENT, Progress
 
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 class Predictions:
     """A model's scores `[N, C]` for the inputs in `ids`, and the unreadable images it skipped."""
 
-    model: ExportedModel
+    model: AnyModel
     ids: Sequence[str]
     scores: np.ndarray
     skipped: Sequence[Path] = ()
@@ -51,8 +50,8 @@ class Predictions:
         if unlabelled > max(1, len(self.ids) / 3):
             yield (
                 f"{unlabelled:,} of {len(self.ids):,} inputs got no label, since no score passed "
-                "its threshold. If they should have labels, export again with --k-mean set to the "
-                "mean number of labels per input, such as --k-mean 1.5."
+                "its threshold. If they should have labels, export again with --thresholds "
+                "cardinality and --k-mean set to the mean number of labels per input, such as 1.5."
             )
 
     def columns(self) -> list[str]:
@@ -80,8 +79,14 @@ def predict_files(
     device: str | None = None,
 ) -> Predictions:
     """Load a model file, and label the images, folders or feature tables in `inputs`."""
-    model = ExportedModel.load(file.expanduser())
-    scorer = Scorer(model, device)
+    return predict_paths(open_scorer(file, device), inputs, skip_bad, progress)
+
+
+def predict_paths(
+    scorer: Scorer, inputs: Sequence[Path], skip_bad: bool = False, progress: Progress = SILENT
+) -> Predictions:
+    """Label images, folders or feature tables."""
+    model = scorer.model
     paths = find_inputs(inputs, model.reads_images)
     if not paths:
         raise UserError("there is nothing to label. Name an image, a folder or a feature table.")
@@ -106,15 +111,20 @@ def predict_images(
     good = [path for path in paths if path not in bad]
     if bad and (not skip_bad or not good):
         raise image_problems("unreadable", list(bad), "Replace them, or pass --skip-bad.")
-    scores = list(progress.track("Labelling", _score_in_chunks(scorer, good), 0, len(good)))
-    ids = list(map(str, good))
-    return Predictions(scorer.model, ids, np.concatenate(scores), list(bad), scorer.fallback)
+    scores = score_pictures(scorer, good, progress)
+    return Predictions(scorer.model, list(map(str, good)), scores, list(bad), scorer.fallback)
 
 
-def _score_in_chunks(scorer: Scorer, paths: Sequence[Path]) -> Iterator[np.ndarray]:
+def score_pictures(scorer: Scorer, pictures: Sequence[Picture], progress: Progress) -> np.ndarray:
+    """Return the scores `[N, C]` of images that are known to be readable."""
+    chunks = progress.track("Labelling", _score_in_chunks(scorer, pictures), 0, len(pictures))
+    return np.concatenate(list(chunks))
+
+
+def _score_in_chunks(scorer: Scorer, pictures: Sequence[Picture]) -> Iterator[np.ndarray]:
     """Each image is decoded once for each resolution that the model's members use."""
     resolutions = scorer.model.resolutions
-    decoders = [decode_chunks(paths, side, usable_cores()) for side in resolutions]
+    decoders = [decode_chunks(pictures, side, usable_cores()) for side in resolutions]
     for pixels in zip(*decoders, strict=True):
         yield scorer.scores(dict(zip(resolutions, pixels, strict=True)))
 
@@ -123,9 +133,11 @@ def predict_rows(
     scorer: Scorer, ids: Sequence[str], rows: np.ndarray, source: str = "the input"
 ) -> Predictions:
     """Label feature rows `[N, D]`. `source` names them in error messages."""
-    width = len(scorer.model.members[0].normalisation["mean"])
+    width = scorer.model.table_width
     if rows.shape[1:] != (width,):
         raise UserError(f"{source} has shape {list(rows.shape)}; this model takes [rows, {width}].")
+    if not len(rows):
+        raise UserError(f"{source} has no rows to label.")
     bad_rows = np.flatnonzero(~np.isfinite(rows).all(axis=1))
     if len(bad_rows):
         raise UserError(f"{source}, row {bad_rows[0] + 1}: a feature is not finite. Fill it in.")

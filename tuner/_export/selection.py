@@ -18,10 +18,21 @@ from tuner._workspace.workspace import Workspace
 
 THRESHOLD_RULES = {
     "validation": "the best F1 on the validation labels",
+    "calibrated": "the best F1 to expect, with the missing validation labels estimated",
     "cardinality": "one for all classes, which gives the mean number of labels per image",
-    "observed": "from the known validation labels; --k-mean K gives K labels per image instead",
+    "observed": "from the known validation labels alone",
 }
 """The values of `--thresholds`, each with the description that the command prints."""
+FORMATS = {"": "safetensors", ".safetensors": "safetensors", ".onnx": "onnx"}
+"""The format that is written for each ending of `--out`."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """The precision or the recall that each class should reach."""
+
+    measure: str
+    share: float
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,34 @@ class ExportRequest:
     k_mean: float | None
     tracking_uri: str | None
     workspace: Path | None
+    target_precision: float | None = None
+    target_recall: float | None = None
+
+    def check(self) -> None:
+        """Refuse a wrong ending or target, which needs no workspace or cluster."""
+        self.format()
+        self.target()
+
+    def format(self) -> str:
+        """Return the format that the ending of `out` names."""
+        if self.out.suffix.lower() not in FORMATS:
+            raise UserError(
+                f"tuner writes no {self.out.suffix} file. End --out {self.out} in .safetensors or "
+                ".onnx."
+            )
+        return FORMATS[self.out.suffix.lower()]
+
+    def target(self) -> Target | None:
+        """Return the target, which is given in percent, or up to 1 as a share."""
+        given = {"precision": self.target_precision, "recall": self.target_recall}
+        targets = [(measure, value) for measure, value in given.items() if value is not None]
+        if len(targets) > 1:
+            raise UserError("a threshold can meet --target-precision or --target-recall. Keep one.")
+        for measure, value in targets:
+            if not 0 < value <= 100:
+                raise UserError(f"--target-{measure} must be above 0 and up to 100, not {value:g}.")
+            return Target(measure, value if value <= 1 else value / 100)
+        return None
 
 
 def find_winner(request: ExportRequest, workspace: Workspace) -> tuple[Winner, SeedWinner]:
@@ -84,22 +123,26 @@ def _check_no_winner_is_lost(request: ExportRequest, workspace: Workspace) -> No
 
 
 def choose_threshold_rule(request: ExportRequest, winner: Winner) -> str:
-    """Check `--thresholds` and `--k-mean`, and return a key of `THRESHOLD_RULES`."""
+    """Check the flags about thresholds, and return a key of `THRESHOLD_RULES`."""
     if request.k_mean is not None and not 0 < request.k_mean < math.inf:
         raise UserError(f"--k-mean must be above 0, not {request.k_mean:g}.")
-    rule = request.thresholds
-    if not rule:
-        return "cardinality" if request.k_mean else _default_threshold_rule(winner)
+    rule = request.thresholds or _default_threshold_rule(request, winner)
     if rule not in THRESHOLD_RULES:
         raise unknown_choice("--thresholds value", str(rule), THRESHOLD_RULES)
-    if rule != "cardinality" and request.k_mean:
+    if rule not in ("calibrated", "cardinality") and request.k_mean:
         raise UserError(
-            "--k-mean works only with --thresholds cardinality. Leave out one of the two flags."
+            "--k-mean works only with --thresholds calibrated or cardinality. Leave out one of the "
+            "two flags."
+        )
+    if rule not in ("validation", "calibrated") and (target := request.target()):
+        raise UserError(
+            f"--target-{target.measure} works only with --thresholds validation or calibrated. "
+            "Leave out one of the two flags."
         )
     if rule == "validation" and not winner.full_validation:
         raise UserError(
-            "--thresholds validation needs a sweep that validated on full labels. Use observed "
-            "or cardinality instead."
+            "--thresholds validation needs a sweep that validated on full labels. Use "
+            "calibrated instead."
         )
     if rule == "cardinality" and not (request.k_mean or winner.k_mean):
         raise UserError(
@@ -108,10 +151,16 @@ def choose_threshold_rule(request: ExportRequest, winner: Winner) -> str:
     return rule
 
 
-def _default_threshold_rule(winner: Winner) -> str:
-    if winner.full_validation:
-        return "validation"
-    return "cardinality" if winner.k_mean else "observed"
+def _default_threshold_rule(request: ExportRequest, winner: Winner) -> str:
+    if not winner.full_validation:
+        return "calibrated"
+    if request.k_mean and (target := request.target()):
+        raise UserError(
+            f"the validation labels are full, so --target-{target.measure} needs no --k-mean. "
+            "Leave it out."
+        )
+    # Full labels show the true count, so --k-mean can only be the number of labels to predict.
+    return "cardinality" if request.k_mean else "validation"
 
 
 def _matches(winner: Winner, request: ExportRequest) -> bool:

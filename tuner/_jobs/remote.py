@@ -110,9 +110,14 @@ class RemoteJobs:
         self, request: "ExportRequest", storage: str | None, progress: Progress
     ) -> ExportResult:
         reply = self._call("export", _noting(progress), request=to_json(request), storage=storage)
+        result: ExportResult = from_json(ExportResult, reply["result"])
+        if result.format != request.format() or (request.target() and not result.target):
+            raise UserError(
+                f"the head of {self._address} has an earlier tuner, which writes no ONNX and takes "
+                "no target. Install this release there."
+            )
         with _unpacked(reply["files"]) as folder, replacing(request.out) as scratch:
             shutil.move(folder / request.out.name, scratch)
-        result: ExportResult = from_json(ExportResult, reply["result"])
         return replace(result, file=str(request.out))
 
     def _call(self, operation: str, write: _Write, **arguments: object) -> dict[str, Any]:

@@ -4,7 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
-from trainables.evaluation.thresholds import by_cardinality, by_f1, by_observed_positives
+from trainables.evaluation.thresholds import (
+    by_cardinality,
+    by_f1,
+    by_observed_positives,
+    by_precision,
+    by_recall,
+)
 
 
 @given(st.integers(0, 2**32), st.sampled_from([4, 12]))
@@ -45,3 +51,27 @@ def test_a_class_is_predicted_at_least_as_often_as_it_is_observed(seed):
     observed = np.arange(200)[:, None] < 10
     scores[:4] = 0.95
     assert (scores > by_observed_positives(scores, observed)).sum() >= 10
+
+
+@given(st.integers(0, 2**32), st.floats(0.05, 1))
+def test_a_target_is_met_with_the_best_of_the_other_measure(seed, target):
+    generator = np.random.default_rng(seed)
+    positive = np.arange(50)[:, None] < 20
+    scores = (1 + generator.integers(12, size=(50, 1)) + 3 * positive) / 17
+
+    def measured(predicted):
+        hits = (predicted & positive).sum()
+        return hits / max(predicted.sum(), 1), hits / 20
+
+    options = [measured(scores >= cut) for cut in np.unique(scores)]
+    precision, recall = measured(scores > by_precision(scores, positive, target))
+    assert recall == max([r for p, r in options if p >= target - 1e-9], default=0)
+    assert precision >= target - 1e-9 or not recall
+    _, recall = measured(scores > by_recall(scores, positive, target))
+    assert recall == min(r for _, r in options if r >= target - 1e-9)
+
+
+def test_rare_classes_meet_a_target_together():
+    positive = np.arange(200)[:, None] < [150, 6, 6]
+    scores = np.where(positive, [0.9, 0.3, 0.3], 0.1)
+    assert ((scores > by_recall(scores, positive, 0.8)) == positive).all()

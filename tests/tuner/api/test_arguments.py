@@ -24,6 +24,8 @@ REQUIRED = {
     tuner.predict: {"model": "model.safetensors", "inputs": "images"},
     tuner.add_dataset: {"name": "pets", "labels": "labels.csv"},
     tuner.review: {"dataset": "digits"},
+    tuner.load: {"model": "model.safetensors"},
+    tuner.evaluate: {"model": "model.safetensors", "labels": "digits"},
     tuner.jobs: {},
     **{each: {"job": "a1"} for each in (tuner.logs, tuner.wait, tuner.cancel, tuner.resume)},
 }

@@ -103,8 +103,8 @@ def test_own_data_gets_the_wide_gamma_grid_under_the_paper_preset(folder):
     ("method", "preset", "settings", "rule"),
     [
         ("cs_cd", "tiny", GUESS, "cardinality"),
-        ("ll_r_boostlu", "tiny", {}, "observed"),
-        ("role", "probe", GUESS, "cardinality"),
+        ("ll_r_boostlu", "tiny", {}, "calibrated"),
+        ("role", "probe", GUESS, "calibrated"),
     ],
 )
 def test_an_export_reproduces_the_recorded_test_map(
@@ -112,7 +112,10 @@ def test_an_export_reproduces_the_recorded_test_map(
 ):
     result, model = train(folder, "tags", method, preset, **settings), tmp_path / "m.safetensors"
     assert any("not comparable" in warning for warning in result.warnings)
-    exported = command("export", "tags", method, "--out", model, "--workspace", folder / "ws")
+    flags = ["--workspace", folder / "ws"] + (
+        [] if rule == "calibrated" else ["--thresholds", rule]
+    )
+    exported = command("export", "tags", method, "--out", model, *flags)
     assert (exported["threshold_rule"], exported["test_map"]) == (rule, result.test_map)
 
     stored = recorded_scores(folder / "ws", model)
@@ -127,6 +130,8 @@ def test_an_export_reproduces_the_recorded_test_map(
     if rule == "cardinality":
         counts = [len(by_name[name]["labels"]) for name in stored["val_ids"]]
         assert np.mean(counts) == pytest.approx(2.3)
+    else:
+        assert exported["labels_per_image"]["source"] == ("the sweep" if settings else "the scores")
 
 
 @pytest.fixture(scope="module")
@@ -209,6 +214,50 @@ def test_a_requested_threshold_rule_is_used_or_refused(folder, tmp_path):
     assert export(thresholds="observed").threshold_rule == "observed"
     with pytest.raises(tuner.UserError, match="validated on full labels"):
         export(thresholds="validation")
+    assert export(k_mean=2).labels_per_image.mean == 2
+    precise, complete = export(target_precision=0.6), export(target_recall=95)
+    assert (precise.target, complete.target) == ({"precision": 60}, {"recall": 95})
+    assert all(precise.thresholds[name] > cut for name, cut in complete.thresholds.items())
+    assert "precision is only an estimate" in precise.warnings[0]
+    for flags, message in (
+        ({"thresholds": "calibrated", "k_mean": 0.5}, "of at least 1"),
+        ({"thresholds": "observed", "target_recall": 90}, "works only with"),
+        ({"target_recall": 90, "target_precision": 90}, "Keep one"),
+        ({"target_recall": 0}, "above 0"),
+    ):
+        with pytest.raises(tuner.UserError, match=message):
+            export(**flags)
+
+
+def test_weak_scores_ask_for_the_number_of_labels(folder, exported, tmp_path):
+    result = tuner.export("tags", "an", tmp_path / "m", workspace=folder / "ws")
+    count = result.labels_per_image
+    assert count.interval[0] < count.mean < count.interval[1]
+    assert (
+        f"--k-mean K. Counting all the classes of {count.images_to_settle} " in result.warnings[0]
+    )
+
+
+@pytest.mark.parametrize("name", ["m.pt", "m.onnx.gz", "m.tflite"])
+def test_an_ending_that_is_not_written_is_refused(tmp_path, name):
+    with pytest.raises(tuner.UserError, match=r"in \.safetensors or \.onnx"):
+        tuner.export("tags", "an", tmp_path / name, workspace=tmp_path / "ws")
+    assert not list(tmp_path.iterdir())
+
+
+def test_evaluate_scores_the_test_split_and_finds_training_images_by_content(
+    folder, exported, tmp_path
+):
+    evaluate = partial(tuner.evaluate, exported.file, workspace=folder / "ws")
+    result = evaluate("tags")
+    assert result.map == pytest.approx(exported.test_map)
+    assert (result.images, result.seen_in_training, result.partial) == (60, 0, True)
+    stored = recorded_scores(folder / "ws", exported.file)
+    for index, split in enumerate(("train", "val", "test")):
+        shutil.copy(folder / "images" / stored[f"{split}_ids"][0], tmp_path / f"{index:03}.png")
+    (tmp_path / "new.csv").write_text("image,label\n000.png,6x\n001.png,7x\n002.png,8x\n")
+    result = evaluate(tmp_path / "new.csv")
+    assert result.seen_in_training == 2 and "On the other images (1)" in result.warnings[0]
 
 
 def test_python_exports_from_a_storage_into_a_new_workspace(folder, exported, tmp_path):
@@ -259,6 +308,12 @@ def test_a_feature_table_in_any_units_goes_from_training_to_predictions(folder, 
     scores = frame.loc[stored["test_ids"]].drop(columns="labels").to_numpy()
     assert mean_average_precision(scores, stored["test_labels"]) == pytest.approx(result.test_map)
     assert exported.threshold_rule == "validation"
+    as_onnx = tuner.export("table", "full", tmp_path / "m.onnx", workspace=folder / "ws")
+    from_onnx = tuner.predict(as_onnx.file, folder / "table.npz").set_index("image")
+    assert as_onnx.format == "onnx" and from_onnx.labels.equals(frame.labels)
+    assert (from_onnx.iloc[:, 1:] - frame.iloc[:, 1:]).abs().max(axis=None) < 1e-4
+    evaluated = tuner.evaluate(as_onnx.file, "table", workspace=folder / "ws")
+    assert evaluated.map == pytest.approx(result.test_map)
     np.save(tmp_path / "narrow.npy", np.zeros((2, 3)))
     with pytest.raises(tuner.UserError, match=r"this model takes \[rows, 10\]"):
         tuner.predict(exported.file, tmp_path / "narrow.npy")

@@ -1,0 +1,88 @@
+"""Says which of an evaluation's scores can be trusted, and warns about the others."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from trainables.evaluation.intervals import PREDICTIONS_TO_MEASURE_PRECISION
+from tuner._datasets.summary import some_of
+from tuner._evaluate.comparison import Comparison
+from tuner._evaluate.figures import Overall, point_scores
+from tuner._evaluate.result import MEASURES
+
+_FEW_IMAGES = 30
+
+
+def trust_in(comparison: Comparison) -> dict[str, str]:
+    """Return what each kind of score means on partial labels, or nothing if they are full."""
+    if not comparison.unknown.any():
+        return {}
+    predicted = comparison.predicted
+    at_most = (predicted & (comparison.positive | comparison.unknown)).sum() / max(
+        predicted.sum(), 1
+    )
+    return {
+        "recall": "holds for the known labels, and for all if those were not the easier ones",
+        "precision": (
+            "is a lower bound, since a prediction whose label is unknown counts as wrong; it could "
+            f"be up to {100 * at_most:.1f}"
+        ),
+        "f1": "is not the true F1, and favours predicting too few labels; so does the baseline",
+        "ap": "is usually too low, and only compares models on these same labels",
+    }
+
+
+def cautions(comparison: Comparison, overall: Overall, seen: np.ndarray | None) -> Iterator[str]:
+    images = len(comparison.positive)
+    if seen is not None and seen.any():
+        yield (
+            f"{seen.sum():,} of the {images:,} images were used to train or validate this model, "
+            f"so its scores are too high.{_scores_on(comparison, ~seen, 'other')}"
+        )
+    if comparison.unknown.any():
+        yield _partial_labels(comparison)
+    if images < _FEW_IMAGES:
+        yield f"with fewer than {_FEW_IMAGES} images, the overall intervals are too narrow."
+    empty = np.flatnonzero(~comparison.positive.any(axis=0))
+    if len(empty):
+        yield (
+            f"classes with no positive here ({len(empty):,}) are left out of mAP and macro-F1, "
+            f"where a sweep counts them as 0: {some_of([comparison.classes[c] for c in empty])}."
+        )
+    if not comparison.unknown.any():
+        yield from _against_the_baseline(overall)
+
+
+def _partial_labels(comparison: Comparison) -> str:
+    per_image = max(comparison.predicted.sum(axis=1).mean(), 0.1)
+    needed = 10 * math.ceil(PREDICTIONS_TO_MEASURE_PRECISION / per_image / 10)
+    complete = ~comparison.unknown.any(axis=1)
+    return (
+        "the labels are partial, and an unknown label counts as negative. Recall can be trusted "
+        "most, precision is a lower bound, and F1 and AP are not comparable with fully labelled "
+        f"ones. {needed:,} fully labelled images would give precision to within 5 points."
+        f"{_scores_on(comparison, complete, 'fully labelled')}"
+    )
+
+
+def _scores_on(comparison: Comparison, rows: np.ndarray, kind: str) -> str:
+    """Return a further sentence with the scores on some of the images, if they have a positive."""
+    if not comparison.positive[rows].any():
+        return ""
+    scores = point_scores(comparison.take(rows))
+    return (
+        f" On the {kind} images ({rows.sum():,}), mAP is {scores['map']:.1f}, micro-F1 "
+        f"{scores['micro_f1']:.1f} and macro-F1 {scores['macro_f1']:.1f}."
+    )
+
+
+def _against_the_baseline(overall: Overall) -> Iterator[str]:
+    for measure, (low, high) in overall.gain_intervals.items():
+        if low <= 0:
+            verdict = "is below" if high < 0 else "is not clearly above"
+            yield (
+                f"{MEASURES[measure].replace('M', 'm', 1)} {verdict} that of giving every image "
+                f"the same answer: {overall.scores[measure]:.1f} against "
+                f"{getattr(overall.baseline, measure):.1f}."
+            )
