@@ -7,6 +7,11 @@ from dataclasses import dataclass
 from search_spaces.errors import UserError, unknown_choice
 
 Value = int | float | str
+"""The value of a setting. A bool counts as an int."""
+_TRUTH_VALUES = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
 
 
 @dataclass(frozen=True)
@@ -17,10 +22,11 @@ class Setting:
     """
 
     name: str
-    kind: type[int] | type[float] | type[str]
+    kind: type[int] | type[float] | type[bool] | type[str]
     help: str = ""
     """The description that `tuner list` shows."""
     choices: tuple[str, ...] = ()
+    """The words that a setting of kind `str` allows."""
     above: float | None = None
     at_least: float | None = None
     at_most: float | None = None
@@ -41,7 +47,11 @@ class Setting:
         has_form = rest and any(form.startswith(f"{prefix}:") for form in self.forms)
         if self.choices and text not in self.choices and not has_form:
             raise unknown_choice(f"{self.name} value", text, (*self.choices, *self.forms))
-        value = text if self.kind is str or text == self.word else self._number(text)
+        value: Value | None
+        if self.kind is bool:
+            value = _TRUTH_VALUES.get(text.lower())
+        else:
+            value = text if self.kind is str or text == self.word else self._number(text)
         if value is None or value == "":
             raise UserError(f"{self.name} must be {self.accepts}, not {text!r}.")
         return value
@@ -54,8 +64,17 @@ class Setting:
         return grid
 
     @property
+    def options(self) -> tuple[Value, ...]:
+        """All the values of a bool or of a choice. It is empty for a number."""
+        if self.kind is bool:
+            return False, True
+        return tuple(self.choices) if self.kind is str else ()
+
+    @property
     def accepts(self) -> str:
         """A description of the allowed values, such as "a number, above 0"."""
+        if self.kind is bool:
+            return "true or false"
         if self.kind is str:
             return ", ".join((*self.choices, *self.forms)) or "a name or a path"
         limits = {"above": self.above, "at least": self.at_least, "at most": self.at_most}
@@ -89,6 +108,8 @@ def value_sort_key(value: Value) -> tuple[bool, Value]:
 
 def format_value(value: Value) -> str:
     """Format a value for display. A float gets at most 12 significant digits."""
+    if isinstance(value, bool):
+        return str(value).lower()
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 

@@ -92,7 +92,7 @@ def no_parameters(scope: Scope) -> SearchSpace:
 
 
 def is_numeric(grid: Sequence[Value]) -> bool:
-    return not any(isinstance(value, str) for value in grid)
+    return not any(isinstance(value, str | bool) for value in grid)
 
 
 def mid_grid(grid: Sequence[Value]) -> Value:

@@ -1,27 +1,72 @@
 """All that a method of your own needs. Load its file with `--plugin`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from search_spaces.settings import Setting
 from trainables.methods.interface import Batch, Loss
 from trainables.methods.terms import known_loss
 
-__all__ = ["Batch", "Loss", "Setting", "known_loss", "method"]
+__all__ = ["Batch", "Loss", "Setting", "built_in", "check", "known_loss", "method"]
 
 
 def method(
     name: str,
     loss: type[Loss],
-    stages: Sequence[Mapping[str, Iterable[float]]] = (),
+    stages: Sequence[Mapping[str, Iterable[float | str]]] = (),
     *,
     summary: str = "",
     warmup: str | None = None,
+    head: Callable[..., Any] | None = None,
+    backbone: Callable[..., Any] | None = None,
+    augmentation: Callable[..., Any] | None = None,
+    optimizer: Callable[..., Any] | None = None,
+    settings: Sequence[Setting] = (),
 ) -> object:
     """Declare a method. Assign the result to a name at the top level of the file.
 
-    `stages` are searched in order, each a grid for some of the loss's parameters. `warmup` names
+    `stages` are searched in order, each a grid for some of the method's settings. `warmup` names
     a method of one phase, such as `cs`, whose stages come first and whose best epoch is the fork.
+
+    The four parts are classes or functions, which are called for each trial as
+    `head(features, classes)`, `backbone()`, `augmentation()` and `optimizer(groups)`. Each also
+    gets, as keyword arguments, those of `settings` that its signature names.
     """
     from trainables.plugins.declaring import declare_method
 
-    return declare_method(name, loss, stages, summary, warmup)
+    parts = {
+        "head": head,
+        "backbone": backbone,
+        "augmentation": augmentation,
+        "optimizer": optimizer,
+    }
+    return declare_method(name, loss, stages, summary, warmup, parts, settings)
+
+
+def built_in(name: str) -> type[Loss]:
+    """Return the loss of a built-in method, to give to `method`, to subclass or to wrap.
+
+    A method with this loss, or with a subclass of it, inherits that method's warm-up and stages.
+    """
+    from trainables.plugins.declaring import built_in_loss
+
+    return built_in_loss(name)
+
+
+def check(
+    name: str, plugin: str | Path | None = None, *, settings: Mapping[str, object] | None = None
+) -> list[str]:
+    """Test a method against the rules that every built-in method keeps, and return those rules.
+
+    `plugin` is what `--plugin` takes, and `settings` is `--set`. The method trains for a few
+    seconds on the CPU, in a temporary workspace. A `UserError` lists each rule that it breaks.
+    """
+    from tuner._api.arguments import location, mapping, several, text
+    from tuner._sweeps.plugin_contract import check_contract
+
+    plugins = several(location, "plugin", plugin)
+    given = mapping("settings", settings, '{"lr": 1e-3}')
+    with tempfile.TemporaryDirectory() as folder:
+        return check_contract(text("name", name), plugins, given, Path(folder))

@@ -88,7 +88,7 @@ def augment(card, name, pixels):
         batch = torch.from_numpy(pixels).to(choose_device(gpu=card is not None))
         gpu.syncs.clear()
         torch.manual_seed(0)
-        augmented = getattr(augmentation, name)(batch)
+        augmented = augmentation.augment(getattr(augmentation, name)(), batch)
         syncs = gpu.syncs.copy()
         return augmented.cpu().numpy(), syncs
 

@@ -172,7 +172,7 @@ def test_half_precision_stays_near_fp32(run, workspace, card, precision, dtype, 
     assert_syncs_a_step(training, budget)
 
 
-@pytest.mark.parametrize("name", ["augment", "strong_view"])
+@pytest.mark.parametrize("name", ["strong_augmentation", "strong_view"])
 @pytest.mark.parametrize(("card", "budget"), [(A100, 0), (APPLE, 2)])
 def test_augmentation_does_not_sync_for_each_image(run, name, card, budget):
     """These are enough images to draw each of RandAugment's 14 operations."""

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from search_spaces.settings import WARMUP_EPOCHS, Setting, Value
 from search_spaces.stages import Scope, SearchSpace, no_parameters
+from trainables.methods.parts import Parts
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,7 +32,7 @@ They compare V views of each train image, the whole image first, with each class
 
 @dataclass(frozen=True)
 class Batch:
-    """The labels of one batch of train images."""
+    """The labels of one batch of train images, and what else the loss has asked for."""
 
     rows: Tensor
     """`[B]`: positions in the train set, for indexing state."""
@@ -43,12 +44,27 @@ class Batch:
     """Counts from 1, warm-up included."""
     strong_logits: Tensor | None = None
     """`[T, B, C]`: the logits of a strongly augmented view, if the loss sets `strong_view`."""
+    features: Tensor | None = None
+    """fp32 `[B, D]`: what the head reads, if the loss sets `reads_features`. Tokens are averaged.
+
+    It has no axis of trials, because the trials of a pack share their frozen features.
+    """
+    strong_features: Tensor | None = None
+    """The same for the strongly augmented view, if the loss sets both options."""
 
     @classmethod
-    def of(cls, rows: Tensor, labels: Tensor, epoch: int, strong: Tensor | None = None) -> Batch:
+    def of(
+        cls,
+        rows: Tensor,
+        labels: Tensor,
+        epoch: int,
+        strong: Tensor | None = None,
+        features: Tensor | None = None,
+        strong_features: Tensor | None = None,
+    ) -> Batch:
         """Make the batch for these rows of `labels`, which is `Context.labels`."""
         own = labels[rows]
-        return cls(rows, own == 1, own == -1, own == 0, epoch, strong)
+        return cls(rows, own == 1, own == -1, own == 0, epoch, strong, features, strong_features)
 
 
 @dataclass(frozen=True)
@@ -56,13 +72,17 @@ class Context:
     """What a loss is built from. It holds only the parameters and knowledge that it declares."""
 
     parameters: Mapping[str, Tensor]
-    """The trials' values of each of `Loss.parameters`, as `[T]`."""
+    """The trials' values of each number or bool in `Loss.parameters`, as `[T]`."""
     knowledge: Mapping[str, Tensor]
     """The value of each entry of `Loss.knows`."""
     labels: Tensor
     """int8 `[N, C]`: 1 is an observed positive, 0 unknown and -1 a known negative."""
     trials: int
     seed: int = 0
+    options: Mapping[str, Value] = field(default_factory=dict)
+    """The value of each bool or choice in `Loss.parameters`, which the trials of a pack share."""
+    feature_width: int = 0
+    """The width D of `Batch.features`."""
 
 
 Predictions = Callable[[], Iterator[tuple["Tensor", Batch]]]
@@ -83,7 +103,7 @@ class Loss(ABC):
     version: ClassVar[int | str] = 1
     """Raise it whenever the arithmetic changes. A plug-in's is a hash of its code and files."""
     parameters: ClassVar[Sequence[Setting]] = ()
-    """Its hyperparameters. Read one with `self.parameter(name)`."""
+    """Its hyperparameters. Read one with `self.parameter(name)` or `self.option(name)`."""
     knows: ClassVar[Sequence[str]] = ()
     """What it is told beyond the labels, in `self.context.knowledge`.
 
@@ -95,6 +115,10 @@ class Loss(ABC):
     """Whether other methods warm up with this loss. If so, every epoch keeps its checkpoint."""
     strong_view: ClassVar[bool] = False
     """Whether each batch must also carry `strong_logits`."""
+    reads_features: ClassVar[bool] = False
+    """Whether each batch must also carry `features`."""
+    based_on: ClassVar[str | None] = None
+    """The built-in method whose loss a user's loss inherits from."""
     boost_parameter: ClassVar[str | None] = None
     """The parameter that multiplies the positive part of each class map before pooling."""
     plugin: ClassVar[Path | None] = None
@@ -127,11 +151,23 @@ class Loss(ABC):
         return {
             each.name: [0.0 if m[each.name] == each.word else m[each.name] for m in members]
             for each in cls.parameters
+            if each.kind is not str
         }
+
+    @classmethod
+    def option_values(cls, parameters: Mapping[str, Value]) -> dict[str, Value]:
+        """Return a trial's values of the parameters that are bools or choices."""
+        return {each.name: parameters[each.name] for each in cls.parameters if each.options}
 
     def parameter(self, name: str) -> Tensor:
         """Return each trial's value as `[T, 1, 1]`, which broadcasts against `[T, B, C]`."""
+        if isinstance(self.context.options.get(name), str):
+            raise TypeError(f"{name} is a choice, so read it with self.option({name!r}).")
         return self.context.parameters[name][:, None, None]
+
+    def option(self, name: str) -> Value:
+        """Return a bool or a choice as a plain value. It is the same for all the trials."""
+        return self.context.options[name]
 
     def training_rows(self) -> Tensor | None:
         """Return a bool `[N]` mask of the images to train on, or None for all of them."""
@@ -157,6 +193,17 @@ class Loss(ABC):
         return self.compute(logits.float() if is_half_precision else logits, batch)
 
 
+@dataclass(frozen=True, eq=False)
+class PluginCode:
+    """The code that declares a user's method."""
+
+    path: Path
+    sources: Mapping[str, str]
+    """The source of each of its files, by path."""
+    version_without_grids: str
+    """A hash of the code and its files, which an edit to a grid or a summary leaves the same."""
+
+
 @dataclass(frozen=True)
 class Method:
     """What a user names in a command: a loss, its search space and an optional warm-up."""
@@ -179,6 +226,16 @@ class Method:
     """Its own defaults, which replace the preset's."""
     reads_tiles: bool = False
     """Whether its image–text teacher also scores tiles (crops) of each image."""
+    parts: Parts = field(default_factory=Parts)
+    """Its own head, backbone, augmentation and optimizer. Its warm-up has the same."""
+    plugin: PluginCode | None = None
+
+    @property
+    def plugin_version(self) -> str | None:
+        """The hash by which records tell two versions of a plug-in apart."""
+        if not self.plugin:
+            return None
+        return str(self.loss.version if self.loss.plugin else self.plugin.version_without_grids)
 
     @property
     def losses(self) -> tuple[type[Loss], ...]:
@@ -187,9 +244,10 @@ class Method:
 
     @property
     def parameters(self) -> tuple[Setting, ...]:
-        """The parameters of all its phases, each name once."""
+        """The parameters of all its phases and parts, each name once."""
         before = (*self.warmup.parameters, WARMUP_EPOCHS) if self.warmup else ()
-        return tuple({each.name: each for each in (*before, *self.loss.parameters)}.values())
+        own = (*self.loss.parameters, *self.parts.settings)
+        return tuple({each.name: each for each in (*before, *own)}.values())
 
     @property
     def knows(self) -> set[str]:
@@ -207,4 +265,6 @@ class Method:
             return "it boosts the spatial map before pooling"
         if any(loss.strong_view for loss in self.losses):
             return "it compares two augmented views of each image"
+        if self.parts.augmentation:
+            return "it augments the images"
         return None

@@ -1,6 +1,6 @@
 """Descriptions of the backbones, so that a sweep can be planned without importing torch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -69,9 +69,11 @@ class Backbone:
         return cls(**{**content, "decoder": decoder})
 
     def width(self, head: str) -> int:
-        """Return the width of the features that a `linear` or `patch` head reads."""
-        if self.decoder:
-            return self.decoder.width
+        """Return the width of the features that the last linear layer reads."""
+        return self.decoder.width if self.decoder else self.feature_width(head)
+
+    def feature_width(self, head: str) -> int:
+        """Return the width of the features that the backbone gives a `linear` or `patch` head."""
         return self.token_width if head == "patch" else self.features
 
     @property
@@ -85,6 +87,19 @@ class Backbone:
     def grid_side(self, resolution: int) -> int:
         """Return the number of tokens per side of the square grid that a patch head reads."""
         return max(1, min(_LARGEST_GRID, round(resolution / self.stride)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PluginBackbone(Backbone):
+    """A plug-in's backbone, with one trial's settings."""
+
+    build: Callable[[], Any]
+    code: str
+    """A hash of its code, its settings, and any weights that it loads itself."""
+
+    @property
+    def identity(self) -> str:
+        return f"plugin:{self.trunk}:{self.code}"
 
 
 _RESNET50 = Backbone(

@@ -11,6 +11,7 @@ from trainables.io.hardware import cpu_has_bf16, cuda_precisions
 CPU = torch.device("cpu")
 CUDA, APPLE = "cuda", "mps"
 """The device types of NVIDIA's and of Apple's GPUs."""
+_AUTOCAST_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def is_cuda(device: torch.device) -> bool:
@@ -61,6 +62,11 @@ def fast_precisions(device: torch.device) -> tuple[str, ...]:
     if device.type == "cpu" and cpu_has_bf16():
         return "bf16", "fp32"
     return ("fp32",)
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    """Return a context in which a network computes in this value of the setting `precision`."""
+    return torch.autocast(device.type, _AUTOCAST_TYPES.get(precision), precision in _AUTOCAST_TYPES)
 
 
 def describe_device(device: torch.device) -> str:

@@ -18,11 +18,13 @@ from trainables.io.files import check_version, replacing
 from trainables.models.backbones import BACKBONES, NO_BACKBONE, Backbone
 from trainables.models.devices import CPU, fast_precisions
 from trainables.models.heads import Classifier
+from trainables.models.ml_decoder import MlDecoder
 from trainables.models.networks import Encoder, build_backbone
 from trainables.models.tensor_files import check_tensors, save_tensors
+from trainables.models.traced import Graph, TracedNetwork
 
 FORMAT = "tuner-model"
-VERSION = 2
+VERSION = 3
 _BATCH_SIZE = 16
 _MODEL_METADATA = "classes", "thresholds", "provenance"
 
@@ -42,13 +44,26 @@ class Member:
     """BoostLU's factor for positive class scores. 1 turns BoostLU off."""
     head: str = "linear"
     architecture: dict[str, Any] | None = None
-    """The fields of the `Backbone`, if timm or transformers builds it."""
+    """The fields of the `Backbone`, if it is not a built-in one."""
     backbone_of: int | None = None
     """The index of an earlier member, if this member shares its backbone and stores no copy."""
+    graphs: dict[str, Graph] | None = None
+    """The steps of a plug-in's `backbone` and `decoder`, whose tensors have those prefixes."""
 
     def description(self) -> dict[str, Any]:
         """Return every field except the tensors, for the file's metadata."""
-        return {name: getattr(self, name) for name in _MEMBER_METADATA}
+        names = (name for name in _MEMBER_METADATA if name != "graphs" or self.graphs)
+        return {name: getattr(self, name) for name in names}
+
+    def tensors_of(self, prefix: str) -> dict[str, Tensor]:
+        """Return the tensors of `head`, `decoder` or `backbone`, without that prefix."""
+        own = (name for name in self.tensors if name.startswith(f"{prefix}."))
+        return {name.removeprefix(f"{prefix}."): self.tensors[name] for name in own}
+
+    def traced(self, part: str) -> TracedNetwork | None:
+        """Return the `backbone` or the `decoder`, if it came from a plug-in."""
+        graph = (self.graphs or {}).get(part)
+        return TracedNetwork(graph, self.tensors_of(part)) if graph else None
 
 
 _MEMBER_METADATA = [field.name for field in fields(Member) if field.name != "tensors"]
@@ -88,7 +103,10 @@ class ExportedModel:
         content["members"] = [member.description() for member in others]
         fits_format_1 = not others and first.head == "linear" and not first.architecture
         metadata = {name: json.dumps(value) for name, value in content.items()}
-        metadata |= {"format": FORMAT, "version": "1" if fits_format_1 else str(VERSION)}
+        version = 1 if fits_format_1 else 2
+        if any(member.graphs for member in self.members):
+            version = VERSION
+        metadata |= {"format": FORMAT, "version": str(version)}
         tensors = {
             _tensor_prefix(index) + name: tensor
             for index, member in enumerate(self.members)
@@ -109,6 +127,9 @@ class ExportedModel:
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             check_tensors(tensors, metadata)
             members = _read_members(metadata, tensors)
+            for member in members:  # A graph with an unknown operator is refused now.
+                for part in member.graphs or ():
+                    member.traced(part)
             return cls(members, **{name: json.loads(metadata[name]) for name in _MODEL_METADATA})
         except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
             cause = error if path.is_file() else "there is no such file"
@@ -159,7 +180,7 @@ class ExportedNetwork(nn.Module):
             for index, member in enumerate(model.members)
             if member.head == "patch"
         }
-        self.heads = nn.ModuleList(map(_build_head, model.members))
+        self.heads = nn.ModuleList(_build_head(member, precisions) for member in model.members)
         self.encoders = nn.ModuleDict()
         for index, member in enumerate(model.members):
             if model.reads_images and member.backbone_of is None:
@@ -185,13 +206,20 @@ class ExportedNetwork(nn.Module):
         return torch.stack(logits).sum(dim=0)
 
 
-def _build_head(member: Member) -> Classifier:
-    classes, width = member.tensors["head.weight"].shape
-    head = Classifier(None, width, classes, trials=1, boost=member.boost, head=member.head)
+def _build_head(member: Member, precisions: Collection[str]) -> Classifier:
     # A Classifier's tensors have a leading trial axis, which the file leaves out.
-    head.load_state_dict(
-        {name: member.tensors[f"head.{name}"][None] for name in ("weight", "bias")}
-    )
+    tensors = {name: tensor[None] for name, tensor in member.tensors_of("head").items()}
+    classes, width = tensors["bias"].shape[1], 0
+    decoder: nn.Module | None = member.traced("decoder")
+    if decoder is None:
+        width = tensors["weight"].shape[2]
+        kind = BACKBONES.get(member.backbone)
+        if kind and kind.decoder:
+            precision = _precision(member, precisions)
+            decoder = MlDecoder(kind.features, classes, kind.decoder, precision)
+    head = Classifier(None, width, classes, 1, member.boost, member.head, decoder=decoder)
+    tensors |= {f"decoder.{name}": each for name, each in member.tensors_of("decoder").items()}
+    head.load_state_dict(tensors)
     return head
 
 
@@ -200,13 +228,15 @@ def _build_encoder(member: Member, head: str, precisions: Collection[str]) -> En
         kind = Backbone.from_json(member.architecture)
     else:
         kind = BACKBONES[member.backbone]
-    precision = member.precision if member.precision in precisions else "fp32"
-    classes = len(member.tensors["head.weight"])
-    encoder = Encoder(kind, build_backbone(kind), precision, head, classes)
-    encoder.load_state_dict(
-        {name: tensor for name, tensor in member.tensors.items() if not name.startswith("head.")}
-    )
-    return encoder
+    if traced := member.traced("backbone"):
+        return Encoder(kind, traced, "fp32", head)  # It was traced in fp32.
+    backbone = build_backbone(kind)
+    backbone.load_state_dict(member.tensors_of("backbone"))
+    return Encoder(kind, backbone, _precision(member, precisions), head)
+
+
+def _precision(member: Member, precisions: Collection[str]) -> str:
+    return member.precision if member.precision in precisions else "fp32"
 
 
 def _backbone_index(member: Member, index: int) -> int:

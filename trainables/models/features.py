@@ -22,6 +22,13 @@ def features_of_map(spatial_map: Tensor) -> Features:
     return Features(spatial_map.mean(dim=(2, 3), dtype=torch.float32), spatial_map.movedim(1, -1))
 
 
+def as_features(output: Features | Tensor) -> Features:
+    """Turn a backbone's output into `Features`. It may be a map `[B, D, h, w]`, or `[B, D]`."""
+    if not isinstance(output, Tensor):
+        return output
+    return features_of_map(output if output.ndim == 4 else output[:, :, None, None])
+
+
 def downsample_tokens(tokens: Tensor, side: int) -> Tensor:
     """Average `[B, h, w, d]` down to fp32 `[B, side, side, d]`."""
     maps = tokens.float().movedim(-1, 1)

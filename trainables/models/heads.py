@@ -38,7 +38,13 @@ class Classifier(nn.Module):
     Each of the T trials has its own head, and all heads start with the same weights. A `linear`
     head scores the pooled features. A `patch` head scores each token and keeps each class's
     largest score, so that a small object is not averaged away.
+
+    A `decoder` is a head that is a module of its own, as a plug-in's is, and needs T = 1. It gives
+    the logits `[B, C]`, to which `bias` is added as a constant. If it has the attribute
+    `class_features`, it gives `[B, C, class_features]`, and `weight` and `bias` score those.
     """
+
+    bias: Tensor
 
     def __init__(
         self,
@@ -49,15 +55,23 @@ class Classifier(nn.Module):
         boost: float = 1,
         head: str = "linear",
         standardise: bool = False,
+        decoder: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.encoder = encoder
+        self.decoder = decoder
         self.boost = boost
-        self.reads_tokens = head == "patch"
+        self.feature_width = features
+        self.reads_tokens = head == "patch" or getattr(decoder, "reads_tokens", False)
         self.standardiser = Standardiser(features) if standardise else None
-        layer = nn.Linear(features, classes)
-        if encoder and encoder.decoder:
-            encoder.decoder.initialise(layer)
+        width = features if decoder is None else getattr(decoder, "class_features", None)
+        self.has_weight = width is not None
+        if width is None:
+            self.register_buffer("bias", torch.zeros(trials, classes))
+            return
+        layer = nn.Linear(width, classes)
+        if initialise := getattr(decoder, "initialise", None):
+            initialise(layer)
         self.weight = nn.Parameter(layer.weight.detach().repeat(trials, 1, 1))
         self.bias = nn.Parameter(layer.bias.detach().repeat(trials, 1))
 
@@ -69,19 +83,32 @@ class Classifier(nn.Module):
         self.bias.data -= math.log(max(self.bias.shape[1] - 1, 1))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.read(self.encoder(inputs)) if self.encoder else self._score(inputs)
+        return self._score(self._head_input(inputs))
+
+    def logits_and_features(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits, and what the heads read as `[B, D]`. Tokens are averaged."""
+        features = self._head_input(inputs)
+        pooled = features.mean(dim=(1, 2)) if features.ndim == 4 else features.clone()
+        return self._score(features), pooled
 
     def read(self, features: Features) -> Tensor:
         """Return the logits `[T, B, C]` for an encoder's output."""
-        pooled, tokens = features
-        if pooled.ndim == 3:  # An ML-Decoder gives each class features of its own.
-            return torch.einsum("bcd,tcd->tbc", pooled, self.weight) + self.bias[:, None]
-        needs_tokens = self.reads_tokens or self.boost != 1
-        return self._score(tokens if needs_tokens else pooled)
+        return self._score(self._pooled_or_tokens(features).float())
+
+    def _pooled_or_tokens(self, features: Features) -> Tensor:
+        return features.tokens if self.reads_tokens or self.boost != 1 else features.pooled
+
+    def _head_input(self, inputs: Tensor) -> Tensor:
+        features = self._pooled_or_tokens(self.encoder(inputs)) if self.encoder else inputs
+        return self.standardiser(features) if self.standardiser else features.float()
 
     def _score(self, features: Tensor) -> Tensor:
         """Apply every head to pooled features `[B, D]` or to tokens `[B, h, w, D]`."""
-        features = self.standardiser(features) if self.standardiser else features.float()
+        if self.decoder is not None:
+            output = self.decoder(features)
+            if self.has_weight:
+                output = torch.einsum("bcd,tcd->tbc", output, self.weight)
+            return output + self.bias[:, None]
         logits = nn.functional.linear(features, self.weight.flatten(0, 1), self.bias.flatten())
         if self.reads_tokens:
             logits = logits.flatten(1, 2).max(dim=1).values

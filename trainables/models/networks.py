@@ -1,6 +1,5 @@
 """Builds backbones with their initial weights, and the encoder that runs one on raw pixels."""
 
-import math
 import re
 from pathlib import Path
 
@@ -8,13 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from search_spaces.errors import UserError
-from trainables.models.backbones import BACKBONES, Backbone, Decoder
-from trainables.models.features import Features, downsample_tokens, features_of_map
+from trainables.models.backbones import BACKBONES, Backbone, PluginBackbone
+from trainables.models.devices import CPU, autocast
+from trainables.models.features import Features, as_features, downsample_tokens
+from trainables.models.seeding import seeding
 from trainables.models.tensor_files import load_exactly, read_tensors
-
-_MAX_DECODER_QUERIES = 100
-_DECODER_DROPOUT = 0.1
-_AUTOCAST_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 _TRANSFORMERS_TO_TIMM = {
     r"^(vit|dinov2)\.": "",
@@ -34,21 +31,16 @@ _TRANSFORMERS_TO_TIMM = {
 """Substitutions, applied in order, that turn the tensor names of transformers into timm's."""
 
 
-class ConvNet(nn.Sequential):
-    """Convolutional layers that turn normalised images into `Features`."""
-
-    def forward(self, images: Tensor) -> Features:
-        return features_of_map(super().forward(images))
-
-
 def build_backbone(kind: Backbone) -> nn.Module:
-    """Build a randomly initialised network that turns normalised images into `Features`."""
+    """Build a randomly initialised network from normalised images to what `as_features` takes."""
+    if isinstance(kind, PluginBackbone):
+        return kind.build()
     if kind.library:
         from trainables.models.library_networks import build_library_network
 
         return build_library_network(kind, weights=None)
     if kind.trunk == "tiny":
-        return ConvNet(*_tiny_layers())
+        return tiny_network()
     if kind.trunk.startswith("resnet"):
         return _resnet_without_head(kind.trunk)
     from trainables.models.vision_transformer import Transformer
@@ -56,26 +48,27 @@ def build_backbone(kind: Backbone) -> nn.Module:
     transformer = Transformer(kind.trunk)
     if kind.trunk == "tiny_vit":
         # A linear patch embedding learns nothing from as few images as digits has.
-        transformer.patch_embed.proj = nn.Sequential(*_tiny_layers())
+        transformer.patch_embed.proj = tiny_network()
     return transformer
 
 
-def _resnet_without_head(name: str) -> ConvNet:
+def _resnet_without_head(name: str) -> nn.Sequential:
     from torchvision.models import get_model
 
-    layers = ConvNet()
+    layers = nn.Sequential()
     for layer_name, layer in get_model(name).named_children():
         if layer_name not in ("avgpool", "fc"):
             layers.add_module(layer_name, layer)
     return layers
 
 
-def _tiny_layers() -> list[nn.Module]:
-    return [
+def tiny_network() -> nn.Sequential:
+    """Build the backbone `tiny`. It is written as the backbone of a plug-in is."""
+    return nn.Sequential(
         *_conv_block(3, 16, kernel=4, stride=2),
         *_conv_block(16, 32, kernel=4, stride=2),
         *_conv_block(32, BACKBONES["tiny"].features, kernel=3, stride=1),
-    ]
+    )
 
 
 def _conv_block(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
@@ -83,76 +76,21 @@ def _conv_block(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.
     return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
-class MlDecoder(nn.Module):
-    """An ML-Decoder, which gives each class its own features: `[B, D, h, w]` -> `[B, C, width]`.
-
-    Fixed random queries attend to the feature map. With more classes than queries, each group of
-    neighbouring classes shares the output of one query.
-    """
-
-    queries: Tensor
-
-    def __init__(self, features: int, classes: int, size: Decoder) -> None:
-        super().__init__()
-        query_count = min(classes, _MAX_DECODER_QUERIES)
-        width = size.width
-        self.classes = classes
-        self.group_size = math.ceil(classes / query_count)
-        self.register_buffer("queries", torch.randn(query_count, width))
-        self.embed = nn.Sequential(nn.Linear(features, width), nn.ReLU())
-        self.attention = nn.MultiheadAttention(
-            width, size.heads, _DECODER_DROPOUT, batch_first=True
-        )
-        self.feed_forward = nn.Sequential(
-            nn.Linear(width, size.hidden),
-            nn.ReLU(),
-            nn.Dropout(_DECODER_DROPOUT),
-            nn.Linear(size.hidden, width),
-        )
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
-        self.dropout = nn.Dropout(_DECODER_DROPOUT)
-
-    def initialise(self, head: nn.Linear) -> None:
-        """Give the head the reference code's initial weights.
-
-        That code applies Xavier's normal initialisation to a tensor of queries × width × group.
-        """
-        fan_sum = self.group_size * sum(self.queries.shape)
-        nn.init.normal_(head.weight, std=math.sqrt(2 / fan_sum))
-        nn.init.zeros_(head.bias)
-
-    def forward(self, spatial_map: Tensor) -> Tensor:
-        tokens = self.embed(spatial_map.flatten(2).transpose(1, 2))
-        h = self.queries.expand(len(tokens), -1, -1)
-        h = self.norms[0](h + self.dropout(h))
-        attended, _ = self.attention(h, tokens, tokens, need_weights=False)
-        h = self.norms[1](h + self.dropout(attended))
-        h = self.norms[2](h + self.dropout(self.feed_forward(h)))
-        return h.repeat_interleave(self.group_size, dim=1)[:, : self.classes]
-
-
 class Encoder(nn.Module):
     """Normalises uint8 pixels `[B, H, W, 3]`, and runs a backbone on them to get `Features`.
 
-    For a patch head, the tokens are averaged down to the backbone's grid. With an ML-Decoder the
-    pooled features are `[B, C, D]`, one vector for each class.
+    For a patch head, the tokens are averaged down to the backbone's grid.
     """
 
     mean: Tensor
     std: Tensor
 
     def __init__(
-        self,
-        kind: Backbone,
-        backbone: nn.Module,
-        precision: str,
-        head: str = "linear",
-        classes: int = 0,
+        self, kind: Backbone, backbone: nn.Module, precision: str, head: str = "linear"
     ) -> None:
         super().__init__()
-        self.decoder = MlDecoder(kind.features, classes, kind.decoder) if kind.decoder else None
         self.backbone = backbone.to(memory_format=torch.channels_last)
-        self._autocast_type = _AUTOCAST_TYPES.get(precision)
+        self._precision = precision
         self._kind = kind
         self._for_patch_head = head == "patch"
         for name in ("mean", "std"):
@@ -162,11 +100,8 @@ class Encoder(nn.Module):
     def forward(self, pixels: Tensor) -> Features:
         # Permuting [B, H, W, 3] gives channels-last strides with no copy.
         images = ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
-        enabled = self._autocast_type is not None
-        with torch.autocast(pixels.device.type, self._autocast_type, enabled):
-            pooled, tokens = self.backbone(images)
-            if self.decoder:
-                pooled = self.decoder(tokens.movedim(-1, 1)).float()
+        with autocast(pixels.device, self._precision):
+            pooled, tokens = as_features(self.backbone(images))
             if self._for_patch_head:
                 tokens = downsample_tokens(tokens, self._kind.grid_side(pixels.shape[1]))
                 if self._kind.reads_text:
@@ -185,7 +120,8 @@ def initial_backbone(kind: Backbone, weights: Path | None) -> nn.Module:
 
             return build_library_network(kind, tensors)
         backbone = build_backbone(kind)
-        load_exactly(backbone, _with_timm_names(tensors))
+        is_plugin = isinstance(kind, PluginBackbone)
+        load_exactly(backbone, tensors if is_plugin else _with_timm_names(tensors))
         return backbone
     except UserError as error:
         raise UserError(
@@ -199,8 +135,8 @@ def frozen_backbone(kind: Backbone, weights: Path | None) -> nn.Module:
 
     This lets all seeds share one feature cache.
     """
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+    with torch.random.fork_rng(devices=[]), seeding(CPU, 0) as reseed:
+        reseed()
         return initial_backbone(kind, weights)
 
 

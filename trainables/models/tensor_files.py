@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,11 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, 
     path.touch()
     mode = path.stat().st_mode
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # safetensors refuses tensors that share memory, as tied weights do.
+    users = Counter(tensor.untyped_storage().data_ptr() for tensor in on_cpu.values())
+    for name, tensor in on_cpu.items():
+        if users[tensor.untyped_storage().data_ptr()] > 1:
+            on_cpu[name] = tensor.clone()
     save_file(on_cpu, path, {**metadata, _CHECKSUM: _checksum(on_cpu, metadata)})
     path.chmod(mode)  # safetensors makes its files private, but a workspace may be shared.
 

@@ -14,9 +14,10 @@ from torch import Tensor
 
 from search_spaces.errors import UserError
 from trainables.methods.interface import Batch, Context, Loss, Predictions
+from trainables.models.seeding import seeding
 from trainables.plugins.encoding import as_bytes, as_tensor
 from trainables.plugins.file_reads import reporting_reads
-from trainables.plugins.members import Member, seeding
+from trainables.plugins.members import Member
 from trainables.plugins.refusals import lost_state, refuse_read
 from trainables.plugins.source import PluginSource
 from trainables.plugins.values import STATE, Slot, Values, Watch
@@ -61,7 +62,7 @@ class PluginAdapter(Loss):
 
     def _copy_options(self, loss: Loss) -> None:
         """Take over the options that the plug-in's `__init__` may have set on the instance."""
-        for name in ("strong_view", "state_rate"):
+        for name in ("strong_view", "reads_features", "state_rate"):
             setattr(self, name, getattr(loss, name))
 
 

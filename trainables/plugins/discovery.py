@@ -1,6 +1,5 @@
 """Finds users' methods in files, in modules and through the `tuner.methods` entry points."""
 
-import ast
 import importlib.util
 import inspect
 import sys
@@ -11,7 +10,9 @@ from pathlib import Path
 from search_spaces.errors import UserError, nearest_hint
 from trainables.io.fingerprints import fingerprint
 from trainables.methods.catalogue import METHODS
-from trainables.methods.interface import Loss, Method
+from trainables.methods.interface import Loss, Method, PluginCode
+from trainables.methods.parts import Part, Parts
+from trainables.plugins import versions
 from trainables.plugins.loading import LoadedPlugin, run_plugin
 
 ENTRY_POINTS = "tuner.methods"
@@ -83,15 +84,11 @@ def _methods_in(path: Path) -> list[Method]:
             f"the plug-in {path} declares no method. "
             'Add a line like: MINE = tuner.plugin.method("mine", MyLoss)'
         )
-    return [replace(each, loss=_versioned_loss(each, plugin, path)) for each in found]
+    return [_versioned(each, plugin, path) for each in found]
 
 
-def _versioned_loss(method: Method, plugin: LoadedPlugin, path: Path) -> type[Loss]:
-    """Return a subclass of the method's loss whose `version` is a hash of the plug-in's code.
-
-    An edit therefore changes the segment keys. Comments and layout do not count, but docstrings do.
-    So does the content of each file that the plug-in read.
-    """
+def _versioned(method: Method, plugin: LoadedPlugin, path: Path) -> Method:
+    """Return the method with hashes of its code, and of the files that it read, as its versions."""
     files = dict(plugin.sources)
     sources = list(files.values())
     # The loss may inherit from one in an installed module, whose code then counts too.
@@ -100,12 +97,31 @@ def _versioned_loss(method: Method, plugin: LoadedPlugin, path: Path) -> type[Lo
         if is_imported_loss and not base.__module__.startswith("trainables."):
             sources.append(inspect.getsource(sys.modules[base.__module__]))
             files[inspect.getfile(base)] = sources[-1]
-    code = [ast.unparse(ast.parse(text)) for text in sources]
-    attributes = {
-        "name": method.name,
-        "version": fingerprint(code, method.loss.version, *plugin.file_digests.values()),
-        "plugin": path,
-        "plugin_sources": files,
-        "__module__": method.loss.__module__,
-    }
-    return type(method.loss.__name__, (method.loss,), attributes)
+    digests = list(plugin.file_digests.values())
+    beside_code = [method.loss.version, *digests, *versions.built_in_versions(sources)]
+    without_grids = fingerprint(versions.code_without_grids(sources), *beside_code)
+
+    def versioned_part(part: Part) -> Part:
+        code = versions.code_of_part(plugin.sources.values(), part.build)
+        made_from = [part.name, code, *digests] if code else [method.name, without_grids]
+        return replace(part, version=fingerprint(made_from))
+
+    parts = Parts(**{kind: versioned_part(part) for kind, part in method.parts})
+    loss = method.loss
+    if all(loss is not each.loss for each in METHODS.values()):
+        attributes = {
+            "name": method.name,
+            "version": fingerprint(versions.whole_code(sources), *beside_code),
+            "forkable": False,
+            "plugin": path,
+            "plugin_sources": files,
+            "__module__": loss.__module__,
+        }
+        loss = type(loss.__name__, (loss,), attributes)
+    return replace(
+        method,
+        loss=loss,
+        parts=parts,
+        warmup=replace(method.warmup, parts=parts) if method.warmup else None,
+        plugin=PluginCode(path, files, without_grids),
+    )

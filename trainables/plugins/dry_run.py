@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from search_spaces.settings import Value
 from trainables.methods.interface import Batch, Context, Loss, Predictions
+from trainables.models.seeding import seeding
 from trainables.plugins.adapters import PluginAdapter
 from trainables.plugins.encoding import Saved
 from trainables.plugins.file_reads import reporting_reads
-from trainables.plugins.members import seeding
 from trainables.plugins.refusals import RefusedPluginError, refuse_read
 from trainables.plugins.values import STATE, Slot, Values, Variable, Watch
 
@@ -38,16 +38,33 @@ class Script:
     """Whether to call `compute` once, and nothing else."""
     on_batch: Callable[[], None] = field(default=lambda: None)
     """Called for each batch of logits, which shows that the loss has not hung."""
+    feature_width: int = 1
 
     def context(self, loss: type[Loss], trials: Sequence[int]) -> Context:
         """Return the context for a pack of these trials. The loss gets copies of the arrays."""
-        numbers = loss.numbers([self.parameters[trial] for trial in trials])
+        members = [self.parameters[trial] for trial in trials]
+        numbers = loss.numbers(members)
         return Context(
             {name: torch.tensor(values) for name, values in numbers.items()},
             {name: torch.tensor(array) for name, array in self.knowledge.items()},
             torch.tensor(self.labels),
             len(trials),
             self.seed,
+            loss.option_values(members[0]),
+            self.feature_width,
+        )
+
+    def batch(self, loss: Loss, rows: Tensor, epoch: int, strong: Tensor | None = None) -> Batch:
+        """Return these rows' batch. It has `strong` and random features if the loss reads them."""
+        batch = Batch.of(rows, loss.context.labels, epoch, strong if loss.strong_view else None)
+        if not loss.reads_features:
+            return batch
+        generator = np.random.default_rng([self.seed, epoch, int(rows[0])])
+        views = generator.standard_normal((2, len(rows), self.feature_width), np.float32)
+        features, of_strong = map(torch.from_numpy, views)
+        has_strong_view = batch.strong_logits is not None
+        return replace(
+            batch, features=features, strong_features=of_strong if has_strong_view else None
         )
 
     def logits(self, trials: Sequence[int], images: int, *position: int) -> Tensor:
@@ -60,14 +77,13 @@ class Script:
             parts.append(torch.from_numpy(noise) * (1 + trial) + float(generator.uniform(-2, 1)))
         return torch.stack(parts)
 
-    def predictions(self, trials: Sequence[int], position: int) -> Predictions:
+    def predictions(self, loss: Loss, trials: Sequence[int], position: int) -> Predictions:
         """Return logits for the whole train set, before the epoch `epochs[position]`."""
 
         def read() -> Iterator[tuple[Tensor, Batch]]:
-            labels = torch.tensor(self.labels)
-            for rows in torch.arange(len(labels)).split(_PREDICTION_BATCH_SIZE):
+            for rows in torch.arange(len(self.labels)).split(_PREDICTION_BATCH_SIZE):
                 logits = self.logits(trials, len(rows), position, int(rows[0]), 1)
-                yield logits, Batch.of(rows, labels, self.epochs[position])
+                yield logits, self.batch(loss, rows, self.epochs[position])
 
         return read
 
@@ -137,7 +153,6 @@ class _DryRun:
         self._class = loss
         self._script = script
         self._trials = trials
-        self._labels = torch.tensor(script.labels)
         self._loss: Loss
         self._shapes: dict[str, object] = {}
         self.observed = Observations()
@@ -155,7 +170,7 @@ class _DryRun:
             if self._script.is_one_step:
                 self._step(position, epoch, 0)
                 return
-            self._loss.before_epoch(self._script.predictions(self._trials, position))
+            self._loss.before_epoch(self._script.predictions(self._loss, self._trials, position))
             for step in range(len(_BATCH_SIZES)):
                 self._step(position, epoch, step)
             if self._watch:
@@ -199,12 +214,12 @@ class _DryRun:
 
     def _step(self, position: int, epoch: int, step: int) -> None:
         # Steps overlap, so that state that is kept for each image is read again.
-        rows = torch.arange(len(self._labels)).roll(-step)[: _BATCH_SIZES[step]]
+        rows = torch.arange(len(self._script.labels)).roll(-step)[: _BATCH_SIZES[step]]
         inputs = self._script.logits(self._trials, len(rows), position, step, 2).requires_grad_()
         logits = inputs.clone()
-        strong = logits.flip(2) if self._loss.strong_view else None
+        batch = self._script.batch(self._loss, rows, epoch, strong=logits.flip(2))
         try:
-            value = self._loss(logits, Batch.of(rows, self._labels, epoch, strong))
+            value = self._loss(logits, batch)
             value.sum().backward()
         finally:
             if self._watch:

@@ -40,17 +40,31 @@ class Needs:
     state_bytes: int = 0
     """What the attributes and parameters add to `Loss.state_bytes`."""
 
+    def joined(self, other: "Needs") -> "Needs":
+        """Return the needs of a loss that has these for one choice, and `other` for another."""
+        rooms = [each.room for each in (self, other) if each.room is not None]
+        return Needs(
+            self.caches | other.caches,
+            self.fills_shared_caches or other.fills_shared_caches,
+            max(rooms, default=None),
+            max(self.state_bytes, other.state_bytes),
+        )
 
-def adapted(loss: type[Loss], needs: Needs) -> type[Loss]:
-    """Return the class that the loop builds in place of the plug-in's loss."""
+
+def adapted(loss: type[Loss], needs: Needs, version: str = "") -> type[Loss]:
+    """Return the class that the loop builds in place of the plug-in's loss.
+
+    `version` replaces the hash of the loss's code.
+    """
+    version = version or str(loss.version)
     attributes = {name: getattr(loss, name) for name in _OPTIONS}
     attributes |= {"inner": loss, "caches": needs.caches, "__module__": loss.__module__}
     if needs.room is None:
-        return type(loss.__name__, (WatchedLoss,), {**attributes, "version": loss.version})
+        return type(loss.__name__, (WatchedLoss,), {**attributes, "version": version})
     attributes |= {
         # Earlier releases lost this state, so their results must not be found under these keys.
         # The version still starts with the hash of the code, which is the part that records show.
-        "version": f"{loss.version}-{fingerprint(encoding.VERSION, needs.room)}",
+        "version": f"{version}-{fingerprint(encoding.VERSION, needs.room)}",
         "room": needs.room,
         "state_bytes": loss.state_bytes + needs.state_bytes,
     }

@@ -58,12 +58,12 @@ def run_plugin(path: Path) -> LoadedPlugin:
     return LoadedPlugin(module, importer.sources, digests, opened)
 
 
-def describe_failure(error: BaseException, path: Path) -> str:
-    """Describe an error by its innermost line in the plug-in `path`, or in one of its modules."""
+def describe_failure(error: BaseException, otherwise: Path | str) -> str:
+    """Describe an error by its innermost line in a plug-in, or else by the place `otherwise`."""
     lines = lines_in_plugin(error)
     if isinstance(error, SyntaxError):
         lines.append(f"{error.filename}, line {error.lineno}")
-    place = lines[-1] if lines else str(path)
+    place = lines[-1] if lines else str(otherwise)
     if isinstance(error, SystemExit):
         return (
             f"{place}: it calls sys.exit({error.code!r}), which would end tuner. Raise an error "
@@ -72,6 +72,7 @@ def describe_failure(error: BaseException, path: Path) -> str:
     kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
     message = f"{place}: {kind}{error}"
     # A file beside the plug-in is only loaded if an import at the top level names it.
-    if isinstance(error, ModuleNotFoundError) and (path.parent / f"{error.name}.py").exists():
+    folder = Path(place).parent
+    if isinstance(error, ModuleNotFoundError) and (folder / f"{error.name}.py").exists():
         return f"{message}. Import it at the top of the file."
     return message

@@ -1,11 +1,9 @@
 """One trial's own copy of a plug-in's loss: its parameters, attributes and random numbers."""
 
 import functools
-import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -139,37 +137,6 @@ def own_parameters(values: Values) -> dict[str, Tensor]:
         elif id(slot.value) not in shared:
             names.setdefault(id(slot.value), (path, slot.value))
     return dict(names.values())
-
-
-@contextmanager
-def seeding(device: torch.device, seed: int | None) -> Iterator[Callable[[], None]]:
-    """Yield a function that seeds the global generators of torch, NumPy and Python.
-
-    Without a `seed`, one is drawn from torch, which the loop seeds for each epoch. What is drawn
-    inside the block has no effect on what is drawn after it.
-    """
-    drawn, next_seed = torch.randint(2**31, (2,), device="cpu").tolist()
-    chosen = drawn if seed is None else seed % 2**32
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-
-    def reseed() -> None:
-        _seed_torch(chosen, device)
-        np.random.seed(chosen)
-        random.seed(chosen)
-
-    try:
-        yield reseed
-    finally:
-        _seed_torch(next_seed, device)
-        np.random.set_state(numpy_state)
-        random.setstate(python_state)
-
-
-def _seed_torch(seed: int, device: torch.device) -> None:
-    """Seed only the generators in use. `torch.manual_seed` is too slow to call at every step."""
-    torch.default_generator.manual_seed(seed)
-    if device.type in ("cuda", "mps"):
-        torch.get_device_module(device).manual_seed(seed)
 
 
 def _as_row(tensor: Tensor) -> Tensor:

@@ -13,10 +13,10 @@ class RefusedPluginError(UserError):
         super().__init__(f"the plug-in {place}: {problem}")
 
 
-def refuse_read(read: FileRead) -> None:
+def refuse_read(read: FileRead, reader: str = "loss") -> None:
     raise RefusedPluginError(
         read.place,
-        f"the loss reads {read.path} during training, so neither the trial's key nor another "
+        f"the {reader} reads {read.path} during training, so neither the trial's key nor another "
         "machine would see the file. Read it at the top level of the plug-in, into a constant.",
     )
 

@@ -44,7 +44,12 @@ class PluginSource:
         return [each for file, tree in trees.items() for each in descend(file, tree, ())]
 
     def may_keep_state(self) -> bool:
-        """Say whether any function assigns an attribute, an item or a global, or changes one."""
+        """Say whether any function assigns an attribute, an item or a global, or changes one.
+
+        A built-in loss that the code uses may do so too.
+        """
+        if self._mentions("built_in"):
+            return True
         return any(_changes_an_object(each.node) for each in self._nodes if each.function)
 
     def is_only_logged(self, name: str) -> bool:

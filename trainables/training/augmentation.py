@@ -12,24 +12,19 @@ from trainables.models.devices import is_cuda, send
 
 _CUTOUT_SIDE = 0.5
 """The side of the Cutout square, as a share of the image's side."""
-_RAND_AUGMENT = v2.RandAugment()
-_STRONG_AUGMENT = v2.Compose(
-    [
-        _RAND_AUGMENT,
-        v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.4, 0.1)], p=0.8),
-        v2.RandomGrayscale(p=0.2),
-    ]
-)
+Transform = Callable[[Tensor], Tensor]
+"""Takes one uint8 image `[3, H, W]`, and returns another of the same shape."""
 
 
-def augment(pixels: Tensor) -> Tensor:
-    """Apply Cutout and RandAugment."""
-    return _cut_out_and_transform(pixels, _RAND_AUGMENT)
+def strong_augmentation() -> Transform:
+    """Build `augmentation=strong`: Cutout and RandAugment. It is written as a plug-in's is."""
+    return v2.Compose([_cut_out, v2.RandAugment()])
 
 
-def strong_view(pixels: Tensor) -> Tensor:
-    """Apply Cutout, RandAugment, colour jitter and greyscale, for a consistency loss."""
-    return _cut_out_and_transform(pixels, _STRONG_AUGMENT)
+def strong_view() -> Transform:
+    """Build the second view of a consistency loss, which adds colour jitter and greyscale."""
+    jitter = v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.4, 0.1)], p=0.8)
+    return v2.Compose([strong_augmentation(), jitter, v2.RandomGrayscale(p=0.2)])
 
 
 class _QueuedConstants(TorchFunctionMode):
@@ -52,7 +47,7 @@ class _QueuedConstants(TorchFunctionMode):
         return func(*args, **options)
 
 
-def _cut_out_and_transform(pixels: Tensor, transform: Callable[[Tensor], Tensor]) -> Tensor:
+def augment(transform: Transform, pixels: Tensor) -> Tensor:
     """Augment a batch without waiting for the device once for each image."""
     if is_cuda(pixels.device):
         with _QueuedConstants():
@@ -61,8 +56,8 @@ def _cut_out_and_transform(pixels: Tensor, transform: Callable[[Tensor], Tensor]
     return send(_transform_each(pixels.cpu(), transform), pixels.device)
 
 
-def _transform_each(pixels: Tensor, transform: Callable[[Tensor], Tensor]) -> Tensor:
-    views = [transform(_cut_out(image.permute(2, 0, 1))) for image in pixels]
+def _transform_each(pixels: Tensor, transform: Transform) -> Tensor:
+    views = [transform(image.permute(2, 0, 1)) for image in pixels]
     return torch.stack([view.permute(1, 2, 0) for view in views])
 
 

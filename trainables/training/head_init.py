@@ -7,6 +7,7 @@ Otherwise a comparison of losses would mostly show which of them suits the initi
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -45,7 +46,8 @@ class HeadInitialiser:
     @torch.no_grad()
     def zero_and_standardise(self) -> None:
         """Zero the heads, and standardise their features by the train split's mean and std."""
-        self._model.weight.zero_()
+        if self._model.has_weight:
+            self._model.weight.zero_()
         self._model.bias.zero_()
         if standardiser := self._model.standardiser:
             mean, std = _mean_and_std(inputs for _, inputs in self._read(None))
@@ -83,29 +85,40 @@ class HeadInitialiser:
 
         The constant is found by bisection on the sign of the gradient.
         """
-        loss.before_epoch(self._predictions)
+        loss.before_epoch(lambda: self._predictions(loss))
         rows = torch.arange(len(self._labels), device=self._labels.device)
         used = loss.training_rows()
         if used is not None:
             rows = rows[used]
         stride = math.ceil(len(rows) / _IMAGES_FOR_THE_BIAS)
         rows = rows[::stride]
+        features = self._features(rows, loss)
         low, high = _LOWEST_BIAS, _HIGHEST_BIAS
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
             logits = (self._logits[rows][None] + middle).requires_grad_()
-            strong = logits if loss.strong_view else None
-            loss(logits, Batch.of(rows, self._labels, 1, strong)).sum().backward()
+            batch = Batch.of(rows, self._labels, 1, features=features)
+            if loss.strong_view:
+                batch = replace(batch, strong_logits=logits, strong_features=features)
+            loss(logits, batch).sum().backward()
             if logits.grad is not None and logits.grad.sum() > 0:
                 high = middle
             else:
                 low = middle
         self._model.bias.data[trial] += (low + high) / 2
 
-    def _predictions(self) -> Iterator[tuple[Tensor, Batch]]:
+    def _predictions(self, loss: Loss) -> Iterator[tuple[Tensor, Batch]]:
         all_rows = torch.arange(len(self._labels), device=self._labels.device)
         for rows in all_rows.split(_IMAGES_FOR_THE_BIAS):
-            yield self._logits[rows][None], Batch.of(rows, self._labels, 1)
+            batch = Batch.of(rows, self._labels, 1, features=self._features(rows, loss))
+            yield self._logits[rows][None], batch
+
+    @torch.no_grad()
+    def _features(self, rows: Tensor, loss: Loss) -> Tensor | None:
+        if not loss.reads_features:
+            return None
+        model, batches = self._model.eval(), self._read(rows.cpu().numpy())
+        return torch.cat([model.logits_and_features(inputs)[1] for _, inputs in batches])
 
 
 def _mean_and_std(batches: Iterator[Tensor]) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,9 @@ frozen features can be packed, so a trial that fine-tunes its backbone is a pack
 """
 
 import math
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,19 +16,18 @@ from torch import Tensor
 from search_spaces.settings import FIRST_RELEASE_HEAD_INIT, Value
 from trainables.data.stores import RowSubset, open_store
 from trainables.methods.interface import COSINES, Batch, Context, Loss, Predictions
-from trainables.models.backbones import ONE_LABEL
 from trainables.models.class_names import ClassEmbeddings
 from trainables.models.devices import from_numpy
 from trainables.models.heads import Classifier
-from trainables.models.networks import Encoder, initial_backbone
 from trainables.supervision.cardinality import cardinality_knowledge
 from trainables.supervision.observed import Supervision
+from trainables.training.assembly import build_augmentations, build_model
 from trainables.training.batches import load_batches
 from trainables.training.head_init import HeadInitialiser
 from trainables.training.loss_scaling import LossScaler
 from trainables.training.optimizer import (
-    AdamW,
     MovingAverage,
+    Optimizer,
     ParameterGroup,
     ema_decay,
     one_cycle,
@@ -52,23 +53,26 @@ class Pack:
         restoring: bool = False,
     ) -> None:
         self.recipe = setup.recipe
+        self.parts = setup.parts
         self.device = device
         self.size = len(parameters)
         self.on_batch: Callable[[], None] = lambda: None
         """Called for each batch that is read, in training or in any other pass."""
-        if self.size > 1 and not self.recipe.frozen:
-            raise ValueError("only heads on frozen features can share a pack")
+        if self.size > 1 and not (self.recipe.frozen and self.parts.can_be_packed):
+            raise ValueError("only built-in heads on frozen features can share a pack")
         self.supervision = Supervision.load(setup.inputs.supervision)
         self._stores = {split: open_store(path) for split, path in setup.inputs.stores.items()}
         self._whole_train_size = len(self._stores["train"])
         for split, rows in self.supervision.rows.items():
             self._stores[split] = RowSubset(self._stores[split], rows)
         self._labels = torch.from_numpy(self.supervision.train).to(device)
-        self._seed_torch(epoch=0)
-        self.model = self._build_model(setup, parameters[0]).to(device)
+        self._seed_generators(epoch=0)
+        classes = self._labels.shape[1]
+        self.model = build_model(setup, parameters, self._stores["train"], classes).to(device)
         self._flips = not self.recipe.frozen and setup.backbone.flips
         self._knowledge = self._load_knowledge(setup)
         self.loss = self._build_loss(setup, parameters)
+        self._augment, self._strong_view = build_augmentations(setup, self.loss.strong_view)
         self.cycle = setup.cycle
         if self.recipe.head_init != FIRST_RELEASE_HEAD_INIT and not restoring:
             self._initialise_heads(setup, parameters)
@@ -79,7 +83,7 @@ class Pack:
         self.scaler = LossScaler(self.optimizer, device) if trains_in_fp16 else None
 
     @property
-    def eval_model(self) -> torch.nn.Module:
+    def eval_model(self) -> Classifier:
         """The model that makes predictions: the moving average, if the recipe has one."""
         return self.average.model if self.average else self.model
 
@@ -100,7 +104,7 @@ class Pack:
         flipped = torch.from_numpy(generator.random(len(self._labels)) < 0.5).to(self.device)
         steps = math.ceil(len(order) / self.recipe.batch_size)
         decay = ema_decay(self.recipe.ema, steps)
-        self._seed_torch(epoch)
+        self._seed_generators(epoch)
 
         self.loss.before_epoch(predictions or (lambda: self.train_predictions(epoch)))
         self.model.train()
@@ -132,15 +136,15 @@ class Pack:
         # Filled in place: a pack's logits on full COCO are the largest thing that a worker holds.
         result = torch.empty(self.size, len(self._stores[split]), self._labels.shape[1])
         start = 0
-        for logits, rows in self._predict(split):
+        for logits, _, rows in self._predict(split):
             result[:, start : start + len(rows)] = logits
             start += len(rows)
         return result.numpy()
 
     def train_predictions(self, epoch: int) -> Iterator[tuple[Tensor, Batch]]:
         """Yield logits and labels for the train set, in eval mode and without augmentation."""
-        for logits, rows in self._predict("train"):
-            yield logits, Batch.of(rows, self._labels, epoch)
+        for logits, features, rows in self._predict("train"):
+            yield logits, Batch.of(rows, self._labels, epoch, features=features)
 
     def _step(self, inputs: Tensor, rows: Tensor, epoch: int, is_first: bool) -> Tensor:
         losses = self._losses(inputs, rows, epoch)
@@ -162,31 +166,34 @@ class Pack:
     def _apply_schedule(self, step: int, steps: int) -> None:
         if step == 0:  # Each phase runs its own cycle, and starts with a fresh optimizer.
             self.optimizer.reset()
-        self.optimizer.lr_factor, self.optimizer.beta_1 = one_cycle(step, steps)
+        self.optimizer.schedule(*one_cycle(step, steps))
 
     def _augmented(self, inputs: Tensor, flipped: Tensor, rows: Tensor) -> Tensor:
         if self._flips:
             inputs = inputs.flip(2).where(flipped[rows, None, None, None], inputs)
-        if self.recipe.augmentation == "flip":
-            return inputs
-        from trainables.training.augmentation import augment  # torchvision is slow to import.
-
-        return augment(inputs)
+        return self._augment(inputs) if self._augment else inputs
 
     def _losses(self, inputs: Tensor, rows: Tensor, epoch: int) -> Tensor:
-        if not self.loss.strong_view:
-            return self.loss(self.model(inputs), Batch.of(rows, self._labels, epoch))
-        from trainables.training.augmentation import strong_view
+        if not self._strong_view:
+            logits, features = self._forward(self.model, inputs)
+            return self.loss(logits, Batch.of(rows, self._labels, epoch, features=features))
+        logits, features = self._forward(self.model, torch.cat([inputs, self._strong_view(inputs)]))
+        weak, strong = logits.chunk(2, dim=1)
+        of_both_views = () if features is None else features.chunk(2)
+        return self.loss(weak, Batch.of(rows, self._labels, epoch, strong, *of_both_views))
 
-        weak, strong = self.model(torch.cat([inputs, strong_view(inputs)])).chunk(2, dim=1)
-        return self.loss(weak, Batch.of(rows, self._labels, epoch, strong))
+    def _forward(self, model: Classifier, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the logits, and the features if the loss reads them."""
+        if self.loss.reads_features:
+            return model.logits_and_features(inputs)
+        return model(inputs), None
 
-    def _predict(self, split: str) -> Iterator[tuple[Tensor, Tensor]]:
+    def _predict(self, split: str) -> Iterator[tuple[Tensor, Tensor | None, Tensor]]:
         model = self.eval_model.eval()
         for rows, inputs in self._eval_batches(split):
             with torch.no_grad():
-                logits = model(inputs)
-            yield logits, rows
+                logits, features = self._forward(model, inputs)
+            yield logits, features, rows
 
     def _eval_batches(
         self, split: str, rows: np.ndarray | None = None
@@ -209,27 +216,12 @@ class Pack:
             return max(self.recipe.batch_size, _PIXELS_PER_EVAL_BATCH // self.recipe.resolution**2)
         return 64 if self.recipe.head == "patch" else 1024
 
-    def _seed_torch(self, epoch: int) -> None:
-        entropy = np.random.SeedSequence([self.recipe.seed, epoch, 1])
-        torch.manual_seed(int(entropy.generate_state(1)[0]))
-
-    def _build_model(self, setup: Setup, parameters: Mapping[str, Value]) -> Classifier:
-        recipe, classes = self.recipe, self._labels.shape[1]
-        if recipe.frozen:
-            width = self._stores["train"][np.arange(1)].shape[-1]
-            is_table = recipe.weights == ONE_LABEL
-            random_init = recipe.head_init == FIRST_RELEASE_HEAD_INIT
-            is_zero_shot = setup.loss.head_solver == "none"
-            # A feature table is already standardised in its store.
-            standardise = not (random_init or is_table or is_zero_shot)
-            heads = Classifier(None, width, classes, self.size, 1, recipe.head, standardise)
-            if is_table and random_init:
-                heads.expect_one_label()
-            return heads
-        kind, boost = setup.backbone, setup.loss.boost(parameters)
-        backbone = initial_backbone(kind, setup.inputs.weights)
-        encoder = Encoder(kind, backbone, recipe.precision, recipe.head, classes)
-        return Classifier(encoder, kind.width(recipe.head), classes, self.size, boost, recipe.head)
+    def _seed_generators(self, epoch: int) -> None:
+        seed = int(np.random.SeedSequence([self.recipe.seed, epoch, 1]).generate_state(1)[0])
+        torch.manual_seed(seed)
+        if self.parts:  # A plug-in's part may draw from these two as well.
+            np.random.seed(seed)
+            random.seed(seed)
 
     def _initialise_heads(self, setup: Setup, members: Sequence[Mapping[str, Value]]) -> None:
         embeddings = setup.inputs.class_names.get("embeddings")
@@ -247,10 +239,12 @@ class Pack:
             with torch.random.fork_rng(devices=[]):
                 initialiser.fit_bias(index, self._build_loss(setup, [member]))
 
-    def _build_optimizer(self) -> AdamW:
+    def _build_optimizer(self) -> Optimizer:
         lr, learned = self.recipe.lr, list(self.learned_state().values())
         weights = ParameterGroup(list(self.model.parameters()), lr, self.recipe.weight_decay)
-        return AdamW([weights, ParameterGroup(learned, lr * self.loss.state_rate)])
+        groups = [weights, ParameterGroup(learned, lr * self.loss.state_rate)]
+        own = self.parts.optimizer
+        return Optimizer(groups, partial(own, lr=lr)) if own else Optimizer(groups)
 
     def _load_knowledge(self, setup: Setup) -> dict[str, Tensor]:
         """Return the values that the loss lists in `knows`, and no others."""
@@ -266,5 +260,13 @@ class Pack:
             name: torch.tensor(values, device=self.device)
             for name, values in setup.loss.numbers(members).items()
         }
-        seed = self.recipe.seed
-        return setup.loss(Context(parameters, self._knowledge, self._labels, len(members), seed))
+        context = Context(
+            parameters,
+            self._knowledge,
+            self._labels,
+            trials=len(members),
+            seed=self.recipe.seed,
+            options=setup.loss.option_values(members[0]),
+            feature_width=self.model.feature_width,
+        )
+        return setup.loss(context)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from trainables.models.devices import is_apple
-from trainables.training.optimizer import AdamW
+from trainables.training.optimizer import Optimizer
 
 _FIRST_SCALE = 2.0**16
 _LOWEST_SCALE = 2.0**-8
@@ -26,7 +26,7 @@ class LossScaler:
     overflow doubles it.
     """
 
-    def __init__(self, optimizer: AdamW, device: torch.device) -> None:
+    def __init__(self, optimizer: Optimizer, device: torch.device) -> None:
         self._optimizer = optimizer
         self._scale = torch.full((), _FIRST_SCALE, device=device)
         self._good_steps = torch.zeros((), dtype=torch.int32, device=device)
@@ -48,9 +48,10 @@ class LossScaler:
             self._optimizer.clear_gradients()
             self._update_scale(overflow)
             overflow = self._backward(loss, keep_graph=True)
-        if not is_apple(self._scale.device):
-            self._optimizer.step(self._scale, skip=overflow.float())
-        elif overflow:  # Not every release of the fused kernel for MPS reads those two arguments.
+        # Not every release of the fused kernel for MPS reads these two arguments.
+        if self._optimizer.can_skip and not is_apple(self._scale.device):
+            self._optimizer.step(scale=self._scale, skip=overflow.float())
+        elif overflow:
             self._optimizer.clear_gradients()
         else:
             for gradient in self._optimizer.gradients():

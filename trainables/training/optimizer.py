@@ -6,14 +6,16 @@ it imports torch's compiler, which costs every worker about 2 s.
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+Model = TypeVar("Model", bound=nn.Module)
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 
 _RISING_SHARE = 0.2
@@ -38,12 +40,10 @@ class ParameterGroup:
 
 
 class AdamW:
-    """Fused AdamW. A schedule sets `lr_factor`, which scales every group's rate, and `beta_1`."""
+    """Fused AdamW. It is written as the optimizer of a plug-in is."""
 
-    def __init__(self, groups: Sequence[ParameterGroup]) -> None:
-        self._groups = groups
-        self.lr_factor = 1.0
-        self.beta_1 = _BETA_1
+    def __init__(self, groups: Sequence[dict[str, Any]]) -> None:
+        self.param_groups = [{"beta_1": _BETA_1, **group} for group in groups]
         # The kernel needs the moments in the parameter's own strides, which zeros_like keeps.
         self.state = {
             parameter: {
@@ -52,37 +52,24 @@ class AdamW:
                 "exp_avg_sq": torch.zeros_like(parameter),
             }
             for group in groups
-            for parameter in group.parameters
+            for parameter in group["params"]
         }
-
-    def reset(self) -> None:
-        """Zero the moments and the step counts, as in a new optimizer."""
-        for state in self.state.values():
-            for tensor in state.values():
-                tensor.zero_()
-
-    def gradients(self) -> list[Tensor]:
-        return [parameter.grad for parameter in self.state if parameter.grad is not None]
-
-    def clear_gradients(self) -> None:
-        for parameter in self.state:
-            parameter.grad = None
 
     @torch.no_grad()
     def step(self, scale: Tensor | None = None, skip: Tensor | None = None) -> None:
-        """Update the parameters that have a gradient, and then clear their gradients.
+        """Update the parameters that have a gradient.
 
         The gradients are first divided by `scale`. If `skip` is 1, nothing is updated. Both are
         tensors on the device, so that the CPU need not wait for their values.
         """
-        for group in self._groups:
-            parameters = [each for each in group.parameters if each.grad is not None]
+        for group in self.param_groups:
+            parameters = [each for each in group["params"] if each.grad is not None]
             if not parameters:
                 continue
             states = [self.state[parameter] for parameter in parameters]
             adamw(
                 params=parameters,
-                grads=[each.grad for each in parameters if each.grad is not None],
+                grads=[each.grad for each in parameters],
                 exp_avgs=[state["exp_avg"] for state in states],
                 exp_avg_sqs=[state["exp_avg_sq"] for state in states],
                 max_exp_avg_sqs=[],
@@ -90,14 +77,68 @@ class AdamW:
                 fused=True,
                 grad_scale=scale,
                 found_inf=skip,
-                lr=self.lr_factor * group.lr,
-                beta1=self.beta_1,
+                lr=group["lr"],
+                beta1=group["beta_1"],
                 beta2=_BETA_2,
-                weight_decay=group.weight_decay,
+                weight_decay=group["weight_decay"],
                 eps=_EPSILON,
                 amsgrad=False,
                 maximize=False,
             )
+
+
+class Optimizer:
+    """Runs the optimizer that `build` makes from torch's parameter groups, and schedules it."""
+
+    def __init__(
+        self,
+        groups: Sequence[ParameterGroup],
+        build: Callable[[list[dict[str, Any]]], Any] = AdamW,
+    ) -> None:
+        self._groups = [group for group in groups if group.parameters]
+        self._build = build
+        self.inner: Any
+        self.reset()
+
+    @property
+    def can_skip(self) -> bool:
+        """Whether `step` takes the arguments of `AdamW.step`."""
+        return isinstance(self.inner, AdamW)
+
+    def reset(self) -> None:
+        """Start again with a new optimizer."""
+        self.inner = None  # Otherwise the moments would be in memory twice.
+        self.inner = self._build(
+            [
+                {"params": list(each.parameters), "lr": each.lr, "weight_decay": each.weight_decay}
+                for each in self._groups
+            ]
+        )
+        self.first_groups = [
+            {key: copy.deepcopy(value) for key, value in group.items() if key != "params"}
+            for group in self.inner.param_groups
+        ]
+        """The options of each group before the first step."""
+
+    def schedule(self, lr_factor: float, beta_1: float) -> None:
+        """Scale each group's first rate. Only a group that has the option `beta_1` gets that."""
+        for group, first in zip(self.inner.param_groups, self.first_groups, strict=True):
+            group["lr"] = lr_factor * first["lr"]
+            if "beta_1" in group:
+                group["beta_1"] = beta_1
+
+    def gradients(self) -> list[Tensor]:
+        parameters = (each for group in self._groups for each in group.parameters)
+        return [parameter.grad for parameter in parameters if parameter.grad is not None]
+
+    def clear_gradients(self) -> None:
+        for group in self._groups:
+            for parameter in group.parameters:
+                parameter.grad = None
+
+    def step(self, **scaling: Tensor) -> None:
+        """Update the parameters, and then clear their gradients."""
+        self.inner.step(**scaling)
         self.clear_gradients()
 
 
@@ -128,14 +169,14 @@ def ema_decay(setting: float | str, steps_per_epoch: int) -> float:
     return float(setting)
 
 
-class MovingAverage:
+class MovingAverage(Generic[Model]):
     """A copy of a model that holds the exponential moving average (EMA) of its weights.
 
     Floating-point buffers are averaged too. Integer ones, such as batch norm's count of batches,
     are copied.
     """
 
-    def __init__(self, source: nn.Module) -> None:
+    def __init__(self, source: Model) -> None:
         self.model = copy.deepcopy(source).requires_grad_(False)
         self._averages: list[Tensor] = []
         self._sources: list[Tensor] = []

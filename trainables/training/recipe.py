@@ -8,6 +8,7 @@ from typing import Self
 from search_spaces.settings import FIRST_RELEASE_HEAD_INIT, Value
 from trainables.data import stores
 from trainables.methods.interface import Loss
+from trainables.methods.parts import Parts
 from trainables.models.backbones import BACKBONES, Backbone
 
 LOOP_VERSION = 1
@@ -54,6 +55,8 @@ class Recipe:
     head_init: str = FIRST_RELEASE_HEAD_INIT
     texts: str = ""
     """The fingerprint of the class names that initialise the head, or empty if none do."""
+    parts: str = ""
+    """The fingerprint of a plug-in's head, augmentation and optimizer, or empty if it has none."""
 
     @property
     def frozen(self) -> bool:
@@ -63,7 +66,7 @@ class Recipe:
     def identity(self) -> dict[str, Value]:
         """Return the fields to hash, without those that are off, so a new one changes no key."""
         values = {**asdict(self), "caches": stores.VERSION}
-        off = {**OPTIONAL, "texts": "", "caches": _RELEASED_CACHES}
+        off = {**OPTIONAL, "texts": "", "parts": "", "caches": _RELEASED_CACHES}
         return {key: value for key, value in values.items() if off.get(key) != value}
 
 
@@ -122,6 +125,12 @@ class Setup:
     """The epochs that the one-cycle schedule spans, or None for a constant learning rate."""
     described: Backbone | None = None
     """The backbone's description. If None, the recipe names a built-in backbone."""
+    parts: Parts = field(default_factory=Parts)
+    """A plug-in's parts, with the trial's values of their settings."""
+
+    @property
+    def runs_a_plugin(self) -> bool:
+        return bool(self.loss.plugin or self.parts)
 
     @property
     def backbone(self) -> Backbone:

@@ -64,7 +64,7 @@ def _steps_of(job: Job, placement: Placement) -> Iterator[dict[str, Any]]:
         yield {}
     if worker.node_id != placement.driver_node:
         placement = replace(placement, driver_cache=None)
-    offsets = dict(worker.output_offsets) if job.setup.loss.plugin else {}
+    offsets = dict(worker.output_offsets) if job.setup.runs_a_plugin else {}
     for result in _watched_results(job, placement, worker):
         flush_output()
         output = new_output(worker, offsets)

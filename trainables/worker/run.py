@@ -225,8 +225,8 @@ def _validate(pack: Pack, logits: np.ndarray) -> dict[str, Any]:
     }
 
 
-_cached_predictions: dict[tuple[str, float, str], list[tuple[Tensor, Tensor]]] = {}
-"""The (logits, rows) batches that `checkpoint_predictions` computed last. They outlive the job."""
+_cached_predictions: dict[object, list[tuple[Tensor, Tensor | None, Tensor]]] = {}
+"""The logits, features and rows that `checkpoint_predictions` computed last, for later jobs."""
 
 
 def checkpoint_predictions(parent: str, pack: Pack, epoch: int) -> Predictions:
@@ -236,13 +236,15 @@ def checkpoint_predictions(parent: str, pack: Pack, epoch: int) -> Predictions:
     """
 
     def predictions() -> Iterator[tuple[Tensor, Batch]]:
-        cache_key = parent, pack.model.boost, str(pack.device)
+        cache_key = parent, pack.model.boost, pack.loss.reads_features, str(pack.device)
         if cache_key not in _cached_predictions:
             _cached_predictions.clear()
             _cached_predictions[cache_key] = [
-                (logits, batch.rows) for logits, batch in pack.train_predictions(epoch)
+                (logits, batch.features, batch.rows)
+                for logits, batch in pack.train_predictions(epoch)
             ]
-        for logits, rows in _cached_predictions[cache_key]:
-            yield logits.clone(), Batch.of(rows, pack.loss.context.labels, epoch)
+        for logits, features, rows in _cached_predictions[cache_key]:
+            copied = None if features is None else features.clone()
+            yield logits.clone(), Batch.of(rows, pack.loss.context.labels, epoch, features=copied)
 
     return predictions

@@ -50,7 +50,7 @@ def build_candidates(request: AutoRequest, builder: SweepBuilder) -> Candidates:
         raise UserError(f"--max-minutes must be above 0, not {request.max_minutes:g}.")
     flags = _with_defaults(request.flags, builder)
     loaded = all_methods(flags.plugins, installed=False)
-    plugins = {name: method for name, method in loaded.items() if method.loss.plugin}
+    plugins = {name: method for name, method in loaded.items() if method.plugin}
     # This sweep is built only to find out what the data and its labels are like.
     plain = builder.build(_with_only(replace(flags, method="an"), parameters=set()))
     spec = plain.first_trial.spec
@@ -69,7 +69,7 @@ def build_candidates(request: AutoRequest, builder: SweepBuilder) -> Candidates:
         if COSINES in method.knows and not _has_teacher(flags, backbones, builder):
             continue
         own_flags = _with_only(flags, {parameter.name for parameter in method.parameters})
-        for backbone in backbones:
+        for backbone in [{}] if method.parts.backbone else backbones:
             if sweep := _build_candidate(candidate, own_flags, backbone, builder):
                 sweeps.setdefault(sweep.id, sweep)
     fitting = []

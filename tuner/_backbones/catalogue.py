@@ -5,15 +5,18 @@ A backbone is a built-in name, `timm:NAME`, or `hf:` with a hub repository or a 
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import UserError, nearest_hint
-from search_spaces.settings import HUB_PREFIX, TIMM_PREFIX
+from search_spaces.settings import HUB_PREFIX, TIMM_PREFIX, Value
 from trainables.io.files import read_json, write_json
 from trainables.io.fingerprints import FileDigests, fingerprint
+from trainables.methods.interface import Method
+from trainables.methods.parts import PLUGIN_PREFIX, Part
 from trainables.models.backbones import BACKBONES, RANDOM, Backbone
 from trainables.models.class_names import TOKENIZER_FILES
 from tuner._backbones.weights import (
@@ -77,8 +80,26 @@ class BackboneCatalogue:
             self._described[name, resolution] = self._examine(name, resolution)
         return self._described[name, resolution]
 
+    def describe_part(self, part: Part, resolution: int) -> Backbone:
+        """Return the description of a plug-in's backbone, which has one trial's values."""
+        from tuner._backbones.plugin_backbones import examine_part  # This imports torch.
+
+        if (part.identity, resolution) not in self._described:
+            self._described[part.identity, resolution] = examine_part(part, resolution)
+        return self._described[part.identity, resolution]
+
+    def of_method(
+        self, method: Method, settings: Mapping[str, Value], resolution: int | None = None
+    ) -> Backbone:
+        """Describe the method's own backbone, or else the one that `settings` name."""
+        if part := method.parts.backbone:
+            return self.describe_part(part.with_values(settings), int(settings["resolution"]))
+        return self.describe(str(settings["backbone"]), resolution)
+
     def weights(self, backbone: str, name: str) -> Weights:
         """Return the weights that the setting `weights=name` means for this backbone."""
+        if name == OWN_WEIGHTS and backbone.startswith(PLUGIN_PREFIX):
+            name = RANDOM  # Both mean the weights that the plug-in builds it with.
         if (backbone, name) not in self._weights:
             if name == OWN_WEIGHTS and backbone not in BACKBONES:
                 weights = self._own_weights(backbone)

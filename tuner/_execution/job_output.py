@@ -16,7 +16,7 @@ class JobOutput:
 
     def __init__(self, job: Job, worker: Worker, progress: Progress) -> None:
         self.worker = worker
-        self.offsets = dict(worker.output_offsets) if job.setup.loss.plugin else {}
+        self.offsets = dict(worker.output_offsets) if job.setup.runs_a_plugin else {}
         """How far each file has been read. Without a plug-in, there is nothing to pass on."""
         self.updated = time.monotonic()
         self._job = job

@@ -1,26 +1,31 @@
 """Turns the checkpoints of a winner into the members (backbone and head) of an exported model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from search_spaces.errors import UserError
 from trainables.io.fingerprints import FileDigests
+from trainables.methods.parts import PLUGIN_PREFIX, Part, Parts
 from trainables.models.backbones import BACKBONES, RANDOM, Backbone
 from trainables.models.exported import Member
 from trainables.models.networks import frozen_backbone
+from trainables.models.traced import Graph
 from trainables.training.recipe import Recipe
 from trainables.worker.checkpoints import LostCheckpointError, load_checkpoint
 from tuner._backbones.weights import Weights, fetch_weights, identify_weights
+from tuner._export.plugin_parts import parts_of, traced_backbone, traced_head
 from tuner._progress import Progress
 from tuner._requests import Request
 from tuner._workspace.sharing import segments_of
 from tuner._workspace.winners import Winner
 from tuner._workspace.workspace import Workspace
 
-_ENCODER_PREFIX = "model.encoder."
+_BACKBONE_PREFIX, _DECODER_PREFIX = "model.encoder.backbone.", "model.encoder.decoder."
 
 
 def build_members(
@@ -35,49 +40,85 @@ def build_members(
     for index, (weight, winner) in enumerate(parts):
         recipe = Recipe(**winner.recipe)
         state = _load_or_retrain(winner, seed, workspace, progress)
-        tensors = {name: weight * tensor for name, tensor in _head_tensors(state).items()}
-        backbone_of = None
-        normalisation = winner.feature_scale  # Only a model of a feature table has this.
-        if normalisation is None:
-            backbone = _backbone(winner, recipe)
-            normalisation = backbone.normalisation
-            identity = recipe.backbone, recipe.weights, recipe.resolution, recipe.precision
-            if not recipe.frozen:
-                tensors |= _encoder_tensors(state)
-            elif identity in first_member_with:
-                backbone_of = first_member_with[identity]
-            else:
+        own, backbone = Parts(), _backbone(winner, recipe)
+        has_own_head = recipe.parts and _without_prefix(state, _DECODER_PREFIX)
+        if has_own_head or recipe.backbone.startswith(PLUGIN_PREFIX):
+            own, own_backbone = parts_of(winner)
+            backbone = own_backbone or backbone
+        tensors, graphs = _head(own.head, state, backbone, winner, weight)
+        identity = recipe.backbone, recipe.weights, recipe.resolution, recipe.precision
+        backbone_of = first_member_with.get(identity) if backbone and recipe.frozen else None
+        if backbone and backbone_of is None:
+            if recipe.frozen:
                 first_member_with[identity] = index
-                path = _initial_weights(winner, workspace, progress)
-                tensors |= frozen_backbone(backbone, path).state_dict(prefix="backbone.")
+                network = frozen_backbone(backbone, _initial_weights(winner, workspace, progress))
+                of_backbone = network.state_dict()
+            else:
+                of_backbone = _without_prefix(state, _BACKBONE_PREFIX)
+            if own.backbone:
+                traced = traced_backbone(backbone, of_backbone, recipe.resolution)
+                graphs["backbone"], of_backbone = traced
+            tensors |= {f"backbone.{name}": tensor for name, tensor in of_backbone.items()}
         members.append(
             Member(
                 tensors,
                 backbone=recipe.backbone,
                 resolution=recipe.resolution,
-                normalisation=normalisation,
+                normalisation=backbone.normalisation if backbone else winner.feature_scale or {},
                 precision=recipe.precision,
                 boost=winner.boost,
                 head=recipe.head,
-                architecture=winner.architecture,
+                architecture=_sizes(backbone) if backbone and own.backbone else winner.architecture,
                 backbone_of=backbone_of,
+                graphs=graphs or None,
             )
         )
     return members
 
 
-def _backbone(winner: Winner, recipe: Recipe) -> Backbone:
+def _backbone(winner: Winner, recipe: Recipe) -> Backbone | None:
+    """Return None for a feature table, and for a backbone that only its plug-in can describe."""
     if winner.architecture:
         return Backbone.from_json(winner.architecture)
-    return BACKBONES[recipe.backbone]
+    return BACKBONES.get(recipe.backbone)
 
 
-def _encoder_tensors(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        name.removeprefix(_ENCODER_PREFIX): tensor
-        for name, tensor in state.items()
-        if name.startswith(_ENCODER_PREFIX)
-    }
+def _sizes(backbone: Backbone) -> dict[str, Any]:
+    """Return the description of a plug-in's backbone, without its code."""
+    return {field.name: getattr(backbone, field.name) for field in fields(Backbone)}
+
+
+def _without_prefix(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}
+
+
+def _head(
+    own: Part | None,
+    state: Mapping[str, Tensor],
+    backbone: Backbone | None,
+    winner: Winner,
+    weight: float,
+) -> tuple[dict[str, Tensor], dict[str, Graph]]:
+    """Return the tensors of a member's head, and its graph if it is a plug-in's."""
+    graphs = {}
+    if own:
+        shape = _feature_shape(backbone, winner)
+        graphs["decoder"], of_decoder = traced_head(own, state, shape, weight)
+        tensors = {"head.bias": torch.zeros_like(state["model.bias"])}  # The graph adds the biases.
+    else:
+        of_decoder = _without_prefix(state, _DECODER_PREFIX)
+        tensors = {name: weight * tensor for name, tensor in _head_tensors(state).items()}
+    return tensors | {f"decoder.{name}": tensor for name, tensor in of_decoder.items()}, graphs
+
+
+def _feature_shape(backbone: Backbone | None, winner: Winner) -> tuple[int, ...]:
+    """Return the shape of what the head reads of one image."""
+    if backbone is None:
+        assert winner.feature_scale
+        return (len(winner.feature_scale["mean"]),)
+    recipe = Recipe(**winner.recipe)
+    grid = [backbone.grid_side(recipe.resolution)] * 2 if recipe.head == "patch" else []
+    return *grid, backbone.feature_width(recipe.head)
 
 
 def _head_tensors(state: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -18,7 +18,8 @@ _MAX_PACK_BYTES = 10**9
 
 def largest_pack(trial: Trial) -> int:
     """Return how many such trials may train as one pack. Only frozen backbones allow several."""
-    if not (trial.spec.recipe.frozen and trial.method.has_epochs):
+    method = trial.method
+    if not (trial.spec.recipe.frozen and method.has_epochs and method.parts.can_be_packed):
         return 1
     fitting = _MAX_PACK_BYTES // trial.checkpoint_bytes(len(trial.keys))
     return max(1, min(_MAX_PACK_SIZE, fitting))
@@ -89,7 +90,8 @@ def _shared_by_a_pack(job: TrainJob) -> object:
     """Return everything that must be equal for two jobs to train as one pack."""
     setup = job.setup
     knowledge = tuple(setup.assumed.items()), tuple(setup.inputs.class_names.values())
-    return setup.recipe, setup.loss, knowledge, setup.cycle, job.first_epoch, len(job.keys)
+    options = tuple(setup.loss.option_values(job.members[0].parameters).items())
+    return setup.recipe, setup.loss, options, knowledge, setup.cycle, job.first_epoch, len(job.keys)
 
 
 def _next_job(outcome: Outcome, epochs: range, trials_using: Counter[str], inputs: Inputs) -> Job:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from search_spaces.errors import UnsuitableMethodError, UserError
 from search_spaces.presets import Preset
 from search_spaces.settings import CLASS_NAMES, Value
+from search_spaces.stages import Grids
 from trainables.data.dataset import NO_COUNT
 from trainables.methods.interface import CARDINALITY_KNOWLEDGE, COSINES, Method
-from trainables.models.backbones import Backbone
+from trainables.models.backbones import Backbone, PluginBackbone
 from tuner._backbones.catalogue import BackboneCatalogue
 from tuner._planning.specs import TrialSpec
 
@@ -48,6 +49,9 @@ def check_dataset_kind(method: Method, preset: Preset, given: set[str], is_table
         )
     if is_table and reason:
         raise UnsuitableMethodError(f"{method.name} cannot run on a feature table: {reason}.")
+    if is_table and (method.parts.backbone or method.settings.get("head") == "patch"):
+        needed = "runs a backbone on images" if method.parts.backbone else "reads image regions"
+        raise UnsuitableMethodError(f"{method.name} {needed}, and this dataset is a feature table.")
     if is_table and not preset.frozen:
         raise UserError(
             f"{preset.name} fine-tunes on images, and this dataset is a feature table. "
@@ -63,6 +67,23 @@ def check_dataset_kind(method: Method, preset: Preset, given: set[str], is_table
         raise UnsuitableMethodError(
             f"{method.name} cannot run under {preset.name}, which keeps only frozen features: "
             f"{reason}. Use --preset small."
+        )
+
+
+def check_parts(method: Method, given: Grids) -> None:
+    """Refuse the values of --set and --grid that choose a part which the method brings itself."""
+    parameters = {parameter.name for parameter in method.parameters}
+    for kind, part in method.parts:
+        for value in given.get(kind, ()):
+            if kind not in parameters and value != method.settings[kind]:
+                raise UnsuitableMethodError(
+                    f"{method.name} has its own {kind}, {part.name}. Leave out {kind}={value}."
+                )
+    head_inits = given.get("head_init", [method.settings.get("head_init")])
+    if "text" in head_inits and (method.parts.head or method.parts.backbone):
+        raise UnsuitableMethodError(
+            "head_init=text needs the built-in head on an image-text model, and "
+            f"{method.name} brings its own {'head' if method.parts.head else 'backbone'}."
         )
 
 
@@ -84,7 +105,7 @@ def check_combination(
         )
     _check_labels(method, values, partial)
     if "backbone" in values:
-        backbone = backbones.describe(str(values["backbone"]), int(values["resolution"]))
+        backbone = backbones.of_method(method, values, int(values["resolution"]))
         _check_backbone(method, preset, values, backbone)
     elif values["head_init"] == "text":
         raise UnsuitableMethodError(f"head_init=text {_NAMES_NEED_IMAGES}")
@@ -112,6 +133,16 @@ def _check_backbone(
     method: Method, preset: Preset, values: Mapping[str, Value], backbone: Backbone
 ) -> None:
     name = str(values["backbone"])
+    if backbone.decoder and method.parts.head:
+        raise UnsuitableMethodError(
+            f"{name} and {method.name} each have a head of their own. Use another backbone."
+        )
+    has_one_token = backbone.grid_side(int(values["resolution"])) == 1
+    if isinstance(backbone, PluginBackbone) and has_one_token and values["head"] == "patch":
+        raise UnsuitableMethodError(
+            f"{name} gives one vector for each image, and the head reads regions. Return a "
+            "feature map from the backbone, or use another head."
+        )
     if backbone.decoder and values["head"] == "patch":
         raise UnsuitableMethodError(
             f"{name} has a head of its own that reads the patches. Leave out head=patch."

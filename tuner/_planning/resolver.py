@@ -65,6 +65,7 @@ class SpecResolver:
         self._texts: dict[object, ClassTexts] = {}
 
     def resolve(self, method: Method, settings: Mapping[str, Value], seed: int) -> TrialSpec:
+        parts = method.parts.with_values(settings)
         # A plug-in's parameter may have the same name as a setting that was added later.
         parameters = {parameter.name for parameter in method.parameters}
         settings = {key: value for key, value in settings.items() if key not in parameters}
@@ -80,7 +81,11 @@ class SpecResolver:
         settings = _normalised(method, settings, is_table=data.table is not None)
         name = str(settings["backbone"])
         resolution = int(settings["resolution"])
-        backbone = self._backbones.describe(name, resolution) if data.table is None else None
+        backbone = None
+        if parts.backbone:
+            backbone = self._backbones.describe_part(parts.backbone, resolution)
+        elif data.table is None:
+            backbone = self._backbones.describe(name, resolution)
         weights = self._backbones.weights(name, str(settings["weights"]))
         texts = None
         if settings.get("head_init") == "text":
@@ -98,6 +103,7 @@ class SpecResolver:
             seed=seed if method.has_epochs else 0,
             **{key: settings[key] for key in OPTIONAL if key in settings},  # type: ignore[arg-type]
             texts=texts.identity if texts else "",
+            parts=parts.identity,
         )
         knowledge = self._knowledge[knowledge_key]
         cache = self.digests.folder

@@ -17,7 +17,12 @@ from trainables.plugins.discovery import all_methods
 from tuner._backbones.catalogue import BackboneCatalogue
 from tuner._backbones.weights import default_weights
 from tuner._planning.grids import check_each_combination, check_size, configuration_count
-from tuner._planning.requirements import check_combination, check_dataset_kind, unread_settings
+from tuner._planning.requirements import (
+    check_combination,
+    check_dataset_kind,
+    check_parts,
+    unread_settings,
+)
 from tuner._planning.selection import PRUNE, RACE, Rung
 from tuner._requests import Request
 
@@ -126,7 +131,8 @@ class Search:
 
         Defaults that depend on the backbone or the head follow the ones that the user chose.
         """
-        model = {key: self.base_values[key] for key in _MODEL_SETTINGS if key in self.base_values}
+        names = (*_MODEL_SETTINGS, *(setting.name for setting in self.method.parts.settings))
+        model = {key: self.base_values[key] for key in names if key in self.base_values}
         settings = replace(self, base_values={}).settings(self.method, model)
         defaults = self.preset.defaults(self.dataset)
         return settings | {
@@ -147,7 +153,7 @@ class Search:
         defaults = dict(preset.by_backbone.get(name, {}))
         width = self.table_width
         if not self.is_table:
-            backbone = self.backbones.describe(name)
+            backbone = self.backbones.of_method(self.method, values)
             width = backbone.width(head)
             if backbone.resolution:
                 defaults["resolution"] = backbone.resolution
@@ -175,6 +181,7 @@ def resolve_search(
     if fixed.get("head") == "linear":  # A feature table has a linear head, so this is allowed.
         named.remove("head")
     check_dataset_kind(method, preset, named, is_table=table_width > 0)
+    check_parts(method, {**{key: (value,) for key, value in fixed.items()}, **grids})
 
     space = method.space(Scope(request.dataset, preset_name, follows_first_release(preset, fixed)))
     if request.search == "published":
@@ -300,7 +307,7 @@ def _lay_out_stages(
 
     # A grid that the search space lacks gets a stage of its own. It comes first, unless its
     # parameter is read only after the warm-up.
-    after_warmup = _parameter_names(method) - {each.name for each in method.losses[0].parameters}
+    after_warmup = _parameter_names(method) - _parameter_names(method.warmup or method)
     first_grids, warmup_length_grid, last_grids = {}, {}, {}
     for key, grid in grids.items():
         if key in space.grids:

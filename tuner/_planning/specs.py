@@ -136,6 +136,11 @@ class TrialSpec:
         return int(self.data.table.shape[1])
 
     @property
+    def feature_width(self) -> int:
+        """The width of `Batch.features`. It differs from `width` under an ML-Decoder."""
+        return self.backbone.feature_width(self.recipe.head) if self.backbone else self.width
+
+    @property
     def reads_class_names(self) -> bool:
         return bool(self.texts or self.teacher)
 

@@ -62,7 +62,10 @@ class Trial:
     def setup(self, phase: Phase, inputs: Inputs) -> Setup:
         """Return what a worker needs to train this phase."""
         spec = self.spec
-        return Setup(spec.recipe, inputs, phase.loss, phase.assumed, phase.cycle, spec.backbone)
+        parts = self.method.parts.with_values(self.settings)
+        return Setup(
+            spec.recipe, inputs, phase.loss, phase.assumed, phase.cycle, spec.backbone, parts
+        )
 
     def checkpoint_bytes(self, epoch: int) -> int:
         spec = self.spec

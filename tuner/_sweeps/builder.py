@@ -117,12 +117,12 @@ class SweepBuilder:
         check_each_combination(search.grids, partial(_check_against_data, search, resolver))
         ledger = self.context.ledger
         planner = Planner(search, resolver, ledger, self._errors, request.needs_weights)
-        if method.loss.plugin:
-            from tuner._sweeps.plugin_check import check_plugin_loss
+        if method.plugin:
+            from tuner._sweeps.plugin_check import check_plugin
 
             plan = planner.plan(guess=first_candidate_wins)
             # The check wraps the loss, which can change its version and so the trials' keys.
-            search = check_plugin_loss(search, plan.current.outcomes[0].trial, self.context)
+            search = check_plugin(search, plan.current.outcomes[0].trial, self.context)
             planner = Planner(search, resolver, ledger, self._errors, request.needs_weights)
         return Sweep(request, planner)
 

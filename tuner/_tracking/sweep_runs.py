@@ -167,8 +167,8 @@ class SweepRuns:
     def _sweep_run(self) -> Run:
         search, request = self._search, self._request
         tags = {Tag.PACKAGE_PREFIX + package: version(package) for package in _PACKAGES}
-        if search.method.loss.plugin:
-            tags[Tag.PACKAGE_PREFIX + PLUGIN] = str(search.method.loss.version)[:8]
+        if plugin_version := search.method.plugin_version:
+            tags[Tag.PACKAGE_PREFIX + PLUGIN] = plugin_version[:8]
         kind = Kind.TRAIN if request.command == "train" else Kind.SWEEP
         name = run_text.first_release_sweep_name(request, search)
         return self.tree.find_or_create(

@@ -25,7 +25,10 @@ from tuner._workspace.workspace import Workspace
 
 VERSION = 1
 _MIRROR_FOLDER = "record"
-_COPIED_FOLDERS = ("sweeps", "winners", "backbones", "datasets", "annotations", "mlflow/artifacts")
+_COPIED_FOLDERS = (
+    *("sweeps", "winners", "backbones", "plugins", "datasets", "annotations"),
+    "mlflow/artifacts",
+)
 _DATABASE = "mlflow/mlflow.db"
 _STATE_FILE = ".mirror.json"
 """Holds the workspace's id, and the size and time of each file when it was last copied."""

@@ -18,7 +18,7 @@ from tuner._workspace.mlflow_database import copy_database
 from tuner._workspace.sharing import remember_storage, requested_storage, shared_storage
 from tuner._workspace.workspace import Workspace
 
-_FROM_STORAGE = ("backbones", "datasets", "annotations")
+_FROM_STORAGE = ("backbones", "plugins", "datasets", "annotations")
 """The folders that planning reads, of those that a workspace takes from a new storage."""
 
 
@@ -52,6 +52,7 @@ def _link_files(workspace: Workspace, view: Workspace) -> None:
     for real, stand_in, add in (
         (workspace.cache, view.cache, _link),
         (workspace.backbones, view.backbones, _link),
+        (workspace.plugins, view.plugins, _link),
         (workspace.datasets, view.datasets, _link),
         (workspace.annotations, view.annotations, shutil.copyfile),
     ):

@@ -107,6 +107,10 @@ class Workspace:
         return self._written_root / "backbones"
 
     @property
+    def plugins(self) -> Path:
+        return self._written_root / "plugins"
+
+    @property
     def datasets(self) -> Path:
         return self._written_root / "datasets"
 

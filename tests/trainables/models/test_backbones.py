@@ -6,7 +6,9 @@ from safetensors.torch import save_file
 
 from search_spaces.settings import SHARED
 from trainables.models.backbones import BACKBONES, Decoder
-from trainables.models.networks import Encoder, MlDecoder, build_backbone, initial_backbone
+from trainables.models.features import as_features
+from trainables.models.ml_decoder import MlDecoder
+from trainables.models.networks import Encoder, build_backbone, initial_backbone
 
 
 def test_every_backbone_can_be_chosen():
@@ -18,17 +20,18 @@ def test_every_backbone_can_be_chosen():
 def test_a_backbone_matches_its_description_at_any_resolution(name):
     kind = BACKBONES[name]
     with torch.device("meta"):
-        encoder = Encoder(kind, build_backbone(kind), "fp32", classes=80)
-        assert sum(each.numel() for each in encoder.parameters()) == kind.parameters
+        encoder = Encoder(kind, build_backbone(kind), "fp32")
+        decoder = MlDecoder(kind.features, 80, kind.decoder).parameters() if kind.decoder else ()
+        assert sum(each.numel() for each in (*encoder.parameters(), *decoder)) == kind.parameters
         for side in (kind.min_resolution, 50, 448):
             pixels = (torch.zeros(2, side, side, 3) - encoder.mean).permute(0, 3, 1, 2)
-            pooled, tokens = encoder.backbone(pixels)
+            pooled, tokens = as_features(encoder.backbone(pixels))
             assert (pooled.shape, tokens.shape[-1]) == ((2, kind.features), kind.token_width)
 
 
 def test_with_over_100_classes_the_ml_decoder_shares_queries():
     decoder = MlDecoder(4, 205, Decoder(8, 8, 2)).eval()
-    by_class = decoder(torch.randn(1, 4, 3, 3))[0]
+    by_class = decoder(torch.randn(1, 3, 3, 4))[0]
     assert by_class.shape == (205, 8) and len(decoder.queries) == 100
     assert torch.equal(by_class[0], by_class[2]) and not torch.equal(by_class[2], by_class[3])
     assert not decoder.queries.requires_grad

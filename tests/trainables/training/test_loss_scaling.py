@@ -6,7 +6,7 @@ from tests.support import QUICK, TINY_PROBE, segments_in, setups_of
 from trainables.training import loss_scaling
 from trainables.training.loop import Pack
 from trainables.training.loss_scaling import LossScaler
-from trainables.training.optimizer import AdamW, ParameterGroup
+from trainables.training.optimizer import Optimizer, ParameterGroup
 from trainables.training.state import member_state, restore_member
 from trainables.worker.checkpoints import load_checkpoint, save_checkpoint
 
@@ -17,7 +17,7 @@ FP16 = {"subsample": 0.03, "batch_size": 4, "resolution": 16, "precision": "fp16
 
 def scaled_weight():
     weight = torch.ones(3, requires_grad=True)
-    return weight, LossScaler(AdamW([ParameterGroup([weight], 0.1)]), CPU)
+    return weight, LossScaler(Optimizer([ParameterGroup([weight], 0.1)]), CPU)
 
 
 def through_fp16(weight, gradient):

@@ -4,16 +4,16 @@ import sys
 import pytest
 import torch
 
-from trainables.training.optimizer import AdamW, ParameterGroup, one_cycle
+from trainables.training.optimizer import Optimizer, ParameterGroup, one_cycle
 
 ONE_STEP = """
 import sys, torch
 import trainables.worker.run
-from trainables.training.optimizer import AdamW, MovingAverage, ParameterGroup
+from trainables.training.optimizer import MovingAverage, Optimizer, ParameterGroup
 
 model = torch.nn.Linear(2, 1)
 model(torch.ones(2)).backward()
-AdamW([ParameterGroup(list(model.parameters()), 0.1)]).step()
+Optimizer([ParameterGroup(list(model.parameters()), 0.1)]).step()
 MovingAverage(model).update(0.9)
 assert not {"torch._dynamo", "timm", "torchvision"} & sys.modules.keys()
 """
@@ -36,7 +36,7 @@ def test_adamw_matches_torch_bit_for_bit(decay, device):
     start = torch.randn(5, 3, 2, 2, device=device).contiguous(memory_format=torch.channels_last)
     ours, theirs = (start.clone().requires_grad_() for _ in range(2))
     kind = torch.optim.AdamW if decay else torch.optim.Adam
-    adam = AdamW([ParameterGroup([ours], 0.1, decay)])
+    adam = Optimizer([ParameterGroup([ours], 0.1, decay)])
     reference = kind([theirs], 0.1, weight_decay=decay, fused=True)
     for _ in range(4):
         reference.zero_grad()

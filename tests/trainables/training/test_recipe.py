@@ -46,7 +46,7 @@ def test_the_whole_recipe_resumes_bit_for_bit_and_restarts_at_the_fork(workspace
     )
     warmup.train_epoch(1)
     warmup.train_epoch(2)
-    assert warmup.optimizer.lr_factor == pytest.approx(1 / 25e4)
+    assert warmup.optimizer.inner.param_groups[0]["lr"] / warmup.recipe.lr == pytest.approx(4e-6)
     restore_member(whole, 0, member_state(warmup, 0))
     whole.train_epoch(3)
     state = member_state(whole, 0)
