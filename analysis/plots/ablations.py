@@ -96,7 +96,7 @@ def draw_lines(lines: Lines) -> Figure:
 def _lay_out_axis(axes: Axes, values: Sequence[Value]) -> np.ndarray:
     """Put a tick at each value, and return their positions. Numbers are to scale if they fit."""
     names = [plain(format_value(value)) for value in values]
-    if len(values) > 1 and not any(isinstance(value, str) for value in values):
+    if len(values) > 1 and not any(isinstance(value, str | bool) for value in values):
         numbers = np.array(values, dtype=float)
         is_logarithmic = numbers.min() > 0 and numbers.max() >= _LOGARITHMIC_RATIO * numbers.min()
         scaled = np.log10(numbers) if is_logarithmic else numbers

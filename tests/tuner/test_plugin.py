@@ -6,9 +6,19 @@ from pathlib import Path
 import pytest
 from ray import cloudpickle
 
-from tests.support import QUICK, TINY_PROBE, flags, result_of, start_tuner, train_here, trial_of
+from tests.support import (
+    QUICK,
+    TINY_PROBE,
+    builder_and_sweep,
+    flags,
+    result_of,
+    start_tuner,
+    train_here,
+    trial_of,
+)
 from tuner import UserError
 from tuner._planning.search import find_method
+from tuner._sweeps.warnings import warnings_before_training
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = (ROOT / "examples" / "focal.py").read_text()
@@ -25,8 +35,25 @@ def edited(tmp_path):
     return write
 
 
-def test_the_manual_shows_the_example_as_it_is():
-    assert EXAMPLE in (ROOT / "docs" / "methods-of-your-own.md").read_text()
+@pytest.mark.parametrize("name", ["focal.py", "mlp_head.py"])
+def test_the_manual_shows_the_example_as_it_is(name):
+    manual = (ROOT / "docs" / "methods-of-your-own.md").read_text()
+    assert (ROOT / "examples" / name).read_text() in manual
+
+
+def test_an_edit_to_a_grid_trains_only_the_new_configurations(edited, workspace):
+    settings = {**TINY_PROBE, "subsample": 0.05, "epochs": 1}
+    request = {"preset": "probe", "settings": settings, "seeds": 1}
+
+    def warnings(*edit):
+        with builder_and_sweep(workspace, "focal", **request, **edited(*edit)) as (builder, sweep):
+            return " ".join(warnings_before_training(builder, sweep, sweep.planner.plan()))
+
+    assert "middle" not in warnings()
+    train_here(workspace, "focal", **request, **edited())
+    _, work = train_here(workspace, "focal", **request, **edited("[0, 1, 2]", "[0, 1, 2, 4]"))
+    assert len(work.trained) == 1
+    assert "grid of focus has moved from 1 to 2" in warnings("[0, 1, 2]", "[0, 1, 2, 3, 4]")
 
 
 @pytest.mark.end_to_end

@@ -60,7 +60,7 @@ class PluginSource:
     def conditional_attributes(self, classes: Set[str]) -> set[str]:
         """Return the attributes of `self` that these classes assign under an `if` in training."""
         constructors = {"__init__"} | {
-            _name_of(each.node.func)
+            name_of(each.node.func)
             for each in self._nodes
             if each.function == "__init__" and isinstance(each.node, ast.Call)
         }
@@ -69,7 +69,7 @@ class PluginSource:
             for each in self._nodes
             if isinstance(each.node, ast.Attribute)
             and isinstance(each.node.ctx, ast.Store)
-            and _name_of(each.node.value) == "self"
+            and name_of(each.node.value) == "self"
             and each.function not in constructors
             and any(isinstance(a, ast.If) for a in each.ancestors)
             and any(isinstance(a, ast.ClassDef) and a.name in classes for a in each.ancestors)
@@ -89,7 +89,7 @@ class PluginSource:
     def place_of_unseeded_generator(self) -> str | None:
         for each in self._nodes:
             call = each.node
-            is_generator = isinstance(call, ast.Call) and _name_of(call.func) in _GENERATORS
+            is_generator = isinstance(call, ast.Call) and name_of(call.func) in _GENERATORS
             if is_generator and ast.unparse(call).endswith("()"):
                 return each.place
         return None
@@ -100,13 +100,13 @@ class PluginSource:
         return [text for text in constants if isinstance(text, str) and text.endswith(suffixes)]
 
     def _mentions(self, name: str) -> list[_Node]:
-        return [each for each in self._nodes if _name_of(each.node) == name]
+        return [each for each in self._nodes if name_of(each.node) == name]
 
     def _first(self, nodes: list[_Node]) -> str:
         return nodes[0].place if nodes else next(iter(self._texts))
 
 
-def _name_of(node: ast.AST) -> str | None:
+def name_of(node: ast.AST) -> str | None:
     """Return `x` for the variable `x`, the attribute `a.x` and the string "x"."""
     match node:
         case ast.Name(id=name) | ast.Attribute(attr=name) | ast.Constant(value=str(name)):
@@ -121,7 +121,7 @@ def _changes_an_object(node: ast.AST) -> bool:
         case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
             return True
         case ast.Call(func=function):
-            name = _name_of(function) or ""
+            name = name_of(function) or ""
             return name in {*_CHANGING_METHODS, "setattr", "next"} or name.endswith("_")
     return False
 
@@ -152,5 +152,5 @@ def _is_printed(mention: _Node) -> bool:
     for node in mention.ancestors:
         match node:
             case ast.Expr(value=ast.Call(func=function)):
-                return _name_of(function) in _PRINTING_FUNCTIONS
+                return name_of(function) in _PRINTING_FUNCTIONS
     return False

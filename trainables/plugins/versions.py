@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from trainables.methods.catalogue import METHODS
 from trainables.plugins.file_reads import PRIVATE_PREFIX
+from trainables.plugins.source import name_of
 
 _POSITION_OF_STAGES = 2
 _FUNCTIONS_WITHOUT_EFFECTS = {
@@ -122,11 +123,10 @@ def _defined_by(statement: ast.stmt) -> str | None:
 def _mentions(tree: ast.AST) -> Iterator[str]:
     """Yield each variable, attribute and string in the code, and each name that it imports anew."""
     for node in ast.walk(tree):
-        match node:
-            case ast.Name(id=name) | ast.Attribute(attr=name) | ast.Constant(value=str(name)):
-                yield name
-            case ast.alias(name=name, asname=str()):
-                yield name
+        if isinstance(node, ast.alias) and node.asname:
+            yield node.name
+        elif name := name_of(node):
+            yield name
 
 
 def _has_no_effect(tree: ast.AST) -> bool:

@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from search_spaces.metrics import AUC, MAP
-from search_spaces.settings import CARDINALITY, EPOCH_TRAINING_SETTINGS, FIRST_RELEASE_HEAD_INIT
+from search_spaces.settings import (
+    CARDINALITY,
+    EPOCH_TRAINING_SETTINGS,
+    FIRST_RELEASE_HEAD_INIT,
+    format_value,
+)
 from trainables.methods.interface import CARDINALITY_KNOWLEDGE
 from tuner._planning.plan import StagePlan, SweepPlan, version_warnings
 from tuner._planning.requirements import unread_settings
@@ -13,6 +18,7 @@ from tuner._planning.selection import without_repeats
 from tuner._planning.trials import Trial
 from tuner._sweeps.builder import Sweep, SweepBuilder
 from tuner._wording import counted, first_line
+from tuner._workspace.plugin_versions import first_middles
 
 _CLASSES_NAMED = 5
 
@@ -47,7 +53,28 @@ def warnings_before_training(
         warnings.append(
             f"the published values were tuned for the paper preset, not for {search.preset.name}."
         )
+    warnings += _moved_middle_warnings(builder, sweep)
     return warnings + changed_default_warnings(builder, sweep)
+
+
+def _moved_middle_warnings(builder: SweepBuilder, sweep: Sweep) -> Iterator[str]:
+    """Explain why an edit to a plug-in's grid makes the stages before that grid train again."""
+    search = sweep.search
+    if not search.method.plugin:
+        return
+    later = {
+        name for stage in search.stages[1:] for name in stage.grids
+    } - sweep.request.grid.keys()
+    middles = {name: search.base_values[name] for name in sorted(later)}
+    code = search.method.plugin.version_without_grids
+    first = first_middles(builder.context.workspace, code, search.method.name, middles)
+    for name, middle in middles.items():
+        if middle != first[name] and not _has_trained(sweep):
+            yield (
+                f"the middle of the grid of {name} has moved from {format_value(first[name])} to "
+                f"{format_value(middle)}, so the stages before it train with the new value. To "
+                f"keep their results, restore the grid and extend it with --grid {name}=…"
+            )
 
 
 def changed_default_warnings(builder: SweepBuilder, sweep: Sweep) -> list[str]:
