@@ -56,7 +56,8 @@ class MlDecoder(nn.Module):
             return self._decode(self.embed(tokens.flatten(1, 2))).float()
 
     def _decode(self, tokens: Tensor) -> Tensor:
-        h = self.queries.expand(len(tokens), -1, -1)
+        # len(tokens) would fix the batch size of an ONNX file.
+        h = self.queries.expand(tokens.shape[0], -1, -1)
         h = self.norms[0](h + self.dropout(h))
         attended, _ = self.attention(h, tokens, tokens, need_weights=False)
         h = self.norms[1](h + self.dropout(attended))
