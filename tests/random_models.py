@@ -6,7 +6,8 @@ import torch
 
 from trainables.models.backbones import BACKBONES, NO_BACKBONE
 from trainables.models.exported import ExportedModel, Member
-from trainables.models.networks import Encoder, build_backbone
+from trainables.models.ml_decoder import MlDecoder
+from trainables.models.networks import build_backbone
 
 CLASSES = ["cat", "sea lion", '<b>"é"</b>']
 
@@ -18,7 +19,10 @@ def member(backbone="tiny", resolution=32, head="linear", boost=1, backbone_of=N
     tensors = {"head.weight": torch.randn(classes, width), "head.bias": torch.zeros(classes)}
     tensors["head.weight"] /= width**0.5
     if backbone_of is None:
-        tensors |= Encoder(kind, build_backbone(kind), "fp32", head, classes).state_dict()
+        tensors |= build_backbone(kind).state_dict(prefix="backbone.")
+    if kind.decoder:
+        decoder = MlDecoder(kind.features, classes, kind.decoder, "fp32")
+        tensors |= decoder.state_dict(prefix="decoder.")
     architecture = asdict(kind) if kind.library else None
     described = backbone, resolution, kind.normalisation, "fp32", boost, head, architecture
     return Member(tensors, *described, backbone_of=backbone_of)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from torch import nn
 
 from search_spaces.errors import UserError
 from tests.random_models import CLASSES, member, model_of
@@ -14,6 +16,7 @@ from trainables.models import onnx_export, onnx_file
 from trainables.models.backbones import BACKBONES
 from trainables.models.onnx_export import save_onnx
 from trainables.models.scorer import open_scorer
+from trainables.models.traced import trace
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the extra `onnx`")
 ROOT = Path(__file__).parents[3]
@@ -143,5 +146,22 @@ def test_every_family_of_backbones(name, tmp_path):
     side = 32 if name == "timm:test_vit" else 48
     patch = member(name, side, "patch", backbone_of=0, kind=kind)
     model = model_of(member(name, side, kind=kind), patch)
+    save_onnx(model, tmp_path / "m.onnx")
+    assert_equal_to_torch(model, tmp_path / "m.onnx")
+
+
+@pytest.mark.end_to_end
+@pytest.mark.slow
+def test_a_plugins_traced_backbone_and_head(tmp_path):
+    built_in = member()
+    parts = {
+        "backbone": (nn.Sequential(nn.Conv2d(3, 64, 4, 4), nn.GELU()), (2, 3, 32, 32)),
+        "decoder": (nn.Sequential(nn.Linear(64, 8), nn.Tanh(), nn.Linear(8, 3)), (2, 64)),
+    }
+    graphs, tensors = {}, {"head.bias": torch.zeros(3)}
+    for part, (network, shape) in parts.items():
+        graphs[part], own = trace(network, torch.randn(shape))
+        tensors |= {f"{part}.{name}": tensor for name, tensor in own.items()}
+    model = model_of(replace(built_in, tensors=tensors, graphs=graphs))
     save_onnx(model, tmp_path / "m.onnx")
     assert_equal_to_torch(model, tmp_path / "m.onnx")

@@ -20,6 +20,9 @@ from trainables.data.benchmarks.digits import make_digits
 from trainables.data.splits import observe_positives
 from trainables.evaluation.metrics import mean_average_precision
 from tuner._cli.main import main
+from tuner._jobs.head import _Head
+from tuner._jobs.remote import RemoteJobs
+from tuner._workspace.workspace import Workspace
 
 pytestmark = pytest.mark.end_to_end
 
@@ -308,15 +311,29 @@ def test_a_feature_table_in_any_units_goes_from_training_to_predictions(folder, 
     scores = frame.loc[stored["test_ids"]].drop(columns="labels").to_numpy()
     assert mean_average_precision(scores, stored["test_labels"]) == pytest.approx(result.test_map)
     assert exported.threshold_rule == "validation"
-    as_onnx = tuner.export("table", "full", tmp_path / "m.onnx", workspace=folder / "ws")
-    from_onnx = tuner.predict(as_onnx.file, folder / "table.npz").set_index("image")
-    assert as_onnx.format == "onnx" and from_onnx.labels.equals(frame.labels)
-    assert (from_onnx.iloc[:, 1:] - frame.iloc[:, 1:]).abs().max(axis=None) < 1e-4
-    evaluated = tuner.evaluate(as_onnx.file, "table", workspace=folder / "ws")
-    assert evaluated.map == pytest.approx(result.test_map)
     np.save(tmp_path / "narrow.npy", np.zeros((2, 3)))
     with pytest.raises(tuner.UserError, match=r"this model takes \[rows, 10\]"):
         tuner.predict(exported.file, tmp_path / "narrow.npy")
+
+
+def test_a_clusters_head_sends_back_onnx_that_meets_a_target(folder, tmp_path, monkeypatch):
+    """Only Ray's Jobs API is left out: each call goes straight to the head's code, as JSON."""
+    head = _Head(Workspace(folder / "ws"), tmp_path)
+
+    def call(self, operation, write, **arguments):
+        return json.loads(json.dumps(head.operations[operation](**arguments)))
+
+    monkeypatch.setattr("tuner._jobs.remote.JobsApi", lambda address: None)
+    monkeypatch.setattr(RemoteJobs, "_call", call)
+    result = train(folder, "table", "full", preset=None, lr=0.02)
+    export = partial(tuner.export, "table", "full", target_recall=90)
+    here = export(tmp_path / "m", workspace=folder / "ws")
+    sent = export(tmp_path / "m.onnx", address="http://127.0.0.1:8265", workspace=tmp_path / "ws")
+    assert (sent.format, sent.target, sent.thresholds) == ("onnx", {"recall": 90}, here.thresholds)
+    ours, theirs = (tuner.predict(each.file, folder / "table.npz") for each in (here, sent))
+    assert (ours.iloc[:, 2:] - theirs.iloc[:, 2:]).abs().max(axis=None) < 1e-4
+    evaluated = tuner.evaluate(sent.file, "table", workspace=folder / "ws")
+    assert evaluated.map == pytest.approx(result.test_map) and 80 < evaluated.recall < 97
 
 
 def test_head_init_torch_on_a_table_starts_at_one_label_per_row(folder, tmp_path):
