@@ -68,8 +68,9 @@ def _moved_middle_warnings(builder: SweepBuilder, sweep: Sweep) -> Iterator[str]
     middles = {name: search.base_values[name] for name in sorted(later)}
     code = search.method.plugin.version_without_grids
     first = first_middles(builder.context.workspace, code, search.method.name, middles)
+    is_stored = all(outcome.curve for outcome in sweep.planner.first_outcomes())
     for name, middle in middles.items():
-        if middle != first[name] and not _has_trained(sweep):
+        if middle != first[name] and not is_stored:
             yield (
                 f"the middle of the grid of {name} has moved from {format_value(first[name])} to "
                 f"{format_value(middle)}, so the stages before it train with the new value. To "
