@@ -7,6 +7,7 @@ from analysis.report.cells import listed, mean_and_std, mean_cell, seed_differen
 from analysis.report.gaps import Gap, ranked_rows
 from analysis.report.groups import ArmGroup
 from analysis.report.method_key import NOTHING_MORE, extra_information
+from analysis.report.study_rows import repeats
 from analysis.stats.uncertainty import SeedDifference, UnpairedDifference, contains_zero
 from search_spaces.metrics import LABELS
 
@@ -133,12 +134,10 @@ def study_answer(group: ArmGroup) -> str | None:
 def _competing_arms(group: ArmGroup) -> list[ArmRecord]:
     """Return the varied arms and their bases that have a score, with the highest first."""
     methods = {arm.method for arm in group.varied_arms or group.arms}
-    arms: list[ArmRecord] = []
-    for arm in sorted(group.arms, key=lambda arm: bool(arm.factors)):
-        # A point with the base's own values repeats its scores, and is no rival to it.
-        repeats_base = any(not a.factors and a.test_scores == arm.test_scores for a in arms)
-        if arm.test_scores and arm.method in methods and not repeats_base:
-            arms.append(arm)
+    bases = [arm for arm in group.arms if not arm.factors and arm.method in methods]
+    # A point with the base's own values repeats its scores, and is no rival to it.
+    points = [arm for arm in group.varied_arms if not any(repeats(arm, base) for base in bases)]
+    arms = [arm for arm in (*bases, *points) if arm.test_scores]
     return sorted(arms, key=lambda arm: -mean_and_std(arm.test_scores.values())[0])
 
 

@@ -11,6 +11,7 @@ from analysis.document import Block, Contents, Plot, Section, Table, plots_first
 from analysis.records import RunReader
 from analysis.report import ablations, annotation, answers, comparison, cooccurrence, outputs
 from analysis.report.audit import audit
+from analysis.report.cells import listed
 from analysis.report.datasets import dataset_blocks
 from analysis.report.findings import Finding, audit_section
 from analysis.report.gaps import Gap, measure_gaps
@@ -24,6 +25,7 @@ from analysis.report.scoring import Scoring
 from analysis.report.searches import optuna_section
 from analysis.report.sweeps import sweeps_section
 from search_spaces.metrics import MAP
+from search_spaces.settings import EACH_SEED
 from search_spaces.studies import PARTS
 
 BuildBlocks = Callable[[ArmGroup, RunReader], Iterable[Block]]
@@ -51,6 +53,7 @@ _WITHOUT_TEST_SCORES = ("outputs", "estimator", "cooccurrence")
 """These studies' sections are the same for every metric."""
 _MAX_OPENING_ANSWERS = 4
 """Each further answer opens its study's section instead."""
+_MAX_DATASETS_IN_TITLE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +97,11 @@ def assemble(subject: ReportInput, reader: RunReader) -> tuple[Section, list[Fin
     front: list[Block] = [_summary(opening, findings, scoring), Contents()]
     if groups:
         front.append(key_section(groups, metrics, body))
-    return Section(subject.title, [*front, *body.blocks], subject.runs_address), findings
+    title = subject.title
+    datasets = dict.fromkeys(group.setup.dataset for group in groups)
+    if not subject.named and 0 < len(datasets) <= _MAX_DATASETS_IN_TITLE:
+        title += f" on {listed(datasets)}"
+    return Section(title, [*front, *body.blocks], subject.runs_address), findings
 
 
 def _selection_metrics(groups: Sequence[ArmGroup]) -> list[str]:
@@ -129,7 +136,11 @@ def _opening_results(results: Sequence[_Result]) -> list[_Result]:
 
 def _summary(opening: Sequence[_Result], findings: Sequence[Finding], scoring: Scoring) -> Section:
     sweeps = [sweep for result in opening for sweep in result.group.sweeps]
-    caveats = [draws_text(sweeps), skipped_classes_text(sweeps, scoring)]
+    caveats = [draws_text(sweeps)]
+    draws = {sweep.label_seed for sweep in sweeps} - {None}
+    if len(draws) == 1 and EACH_SEED not in draws:
+        caveats.append("The noise therefore leaves out the luck of the labels.")
+    caveats.append(skipped_classes_text(sweeps, scoring))
     if any(finding.kind == "missing" for finding in findings):
         caveats.append("Some results are missing.")
     if findings:

@@ -117,7 +117,7 @@ def _check_plugin_versions(groups: Sequence[ArmGroup]) -> Iterator[Finding]:
 
 def _check_fairness(group: ArmGroup) -> Iterator[Finding]:
     """Find methods that differ in their number of trials, epochs, selection or information."""
-    sweeps = group.sweeps_by_row
+    sweeps = {row: sweep for row, sweep in group.sweeps_by_row.items() if sweep.configurations}
     budgets = _rows_by_value({row: sweep.configurations for row, sweep in sweeps.items()})
     if len(budgets) > 1:
         listed = "; ".join(f"{count} for {rows}" for count, rows in sorted(budgets.items()))

@@ -2,7 +2,7 @@
 
 import itertools
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import replace
 
 from analysis.document import Cell, Table
@@ -74,11 +74,15 @@ def score_cell(arm: ArmRecord | None, digits: int = 2) -> Cell:
     if reason := why_no_score(arm):
         return Cell(reason, (arm.sweep.run,) if arm.sweep else ())
     assert arm.sweep
-    scores, planned = list(arm.test_scores.values()), arm.sweep.planned_seeds
-    cell = mean_cell(scores, seed_runs(arm.sweep), digits)
-    if len(scores) < planned:
-        return replace(cell, text=f"{cell.text} ({len(scores)} of {planned} seeds)")
-    return cell
+    cell = mean_cell(list(arm.test_scores.values()), seed_runs(arm.sweep), digits)
+    return replace(cell, text=cell.text + seeds_remark(arm.test_scores, arm.sweep))
+
+
+def seeds_remark(scores: Sized, sweep: SweepRecord) -> str:
+    """Return text such as ` (2 of 3 seeds)`, or none if every planned seed has a score."""
+    if len(scores) < sweep.planned_seeds:
+        return f" ({len(scores)} of {sweep.planned_seeds} seeds)"
+    return ""
 
 
 def with_best_in_bold(cells: Sequence[Cell], arms: Sequence[ArmRecord | None]) -> list[Cell]:

@@ -143,7 +143,7 @@ def gap_tables(gaps: Sequence[Gap], score_name: str) -> list[Table]:
         "intervals. A gap is within noise if either interval holds 0."
     )
     note = (
-        "Gaps are seed by seed, and so on the same observed labels, for the seeds that both "
+        "Gaps are paired by seed, and so by draw of the labels, on the seeds that both "
         "methods have. The first interval is Student's t over those; the second is a paired "
         "bootstrap over the test images, of the mean over seeds. Neither allows for the number "
         "of comparisons or tests significance."

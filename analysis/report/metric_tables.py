@@ -1,10 +1,18 @@
 """The section with the columns that multi-label papers print, and with each class's AP."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from analysis.document import Block, Cell, Table, slug
-from analysis.records import ArmRecord
-from analysis.report.cells import NO_SCORES, mean_cell, score_cell, value_cell, with_best_in_bold
+from analysis.records import ArmRecord, SweepRecord
+from analysis.report.cells import (
+    NO_SCORES,
+    mean_cell,
+    score_cell,
+    seeds_remark,
+    value_cell,
+    with_best_in_bold,
+)
 from analysis.report.groups import ArmGroup, methods_by_row
 from analysis.report.method_key import DECISION_RULES
 from analysis.report.protocol import with_protocol
@@ -40,11 +48,16 @@ def _metrics_table(
     headings = {name + ending: label for name, label in DECISION_METRICS.items()}
     if ending == AT_HALF:
         headings = {MAP: LABELS[MAP], AUC: LABELS[AUC], **headings}
-    columns = [[Cell(row) for row in rows]]
+    columns = [
+        [
+            Cell(row + seeds_remark(arm.test_maps, arm.sweep))
+            for row, arm in rows.items()
+            if arm.sweep
+        ]
+    ]
     for metric in headings:
-        sweeps = (scoring.sweep(arm.sweep, metric) for arm in rows.values() if arm.sweep)
-        arms = list(map(ArmRecord.of, sweeps))
-        columns.append(with_best_in_bold([score_cell(arm, digits=1) for arm in arms], arms))
+        cells = [_metric_cell(arm.sweep, metric, scoring) for arm in rows.values() if arm.sweep]
+        columns.append(with_best_in_bold(cells, list(rows.values())))
     rule = DECISION_RULES[ending]
     return Table(
         slug("metrics", ending, group.label),
@@ -54,6 +67,12 @@ def _metrics_table(
         _METRICS_NOTE,
         collapsed=collapsed,
     )
+
+
+def _metric_cell(sweep: SweepRecord, metric: str, scoring: Scoring) -> Cell:
+    """The row's name says if seeds have yet to train, so the cell counts only the trained ones."""
+    trained = replace(scoring.sweep(sweep, metric), planned_seeds=len(sweep.scored_seeds))
+    return score_cell(ArmRecord.of(trained), digits=1)
 
 
 def _class_table(group: ArmGroup, rows: dict[str, ArmRecord], scoring: Scoring) -> Block:

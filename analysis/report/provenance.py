@@ -97,7 +97,7 @@ def provenance_section(
     if subject.runs_address:
         blocks.append(
             f"Links to runs need MLflow's page at {subject.runs_address}. For a workspace's own "
-            "record, `tuner ui` serves it."
+            "record, the command “tuner ui” serves it."
         )
     for study in subject.studies:
         blocks += [f"The study {study.name} is run {study.run}, made by:", Command(study.command)]

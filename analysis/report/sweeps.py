@@ -1,5 +1,6 @@
 """The section on each sweep: the scores of its stages, its learning curve and its AP by class."""
 
+import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -48,7 +49,7 @@ def sweeps_section(
         shown = [sweep for sweep in searched if sweep in latest]
         blocks.append(
             f"These are the latest {len(shown)} of {len(searched)} sweeps. Name a study, a "
-            "dataset, a method or a sweep's id to `tuner report`, and it draws all of those."
+            "dataset, a method or a sweep's id in the command, and it draws all of those."
         )
     for sweep in shown:
         blocks.append(_SweepSection(sweep, titles[sweep], names, scoring, metrics).build())
@@ -131,10 +132,11 @@ class _SweepSection:
             f"The stages of {self.title}, with their trials' validation {self._score_name} (%)."
         )
         note = ""
-        if repeats := sum(len(s.trials) for s in self.sweep.stages) - self.sweep.configurations:
+        trials = sum(len(stage.trials) for stage in self.sweep.stages)
+        if trials > self.sweep.configurations:
             note = (
-                f"Of the trials, {repeats} repeat an earlier stage's, so there are "
-                f"{self.sweep.configurations} distinct configurations."
+                f"These {trials} trials are {self.sweep.configurations} distinct configurations, "
+                "because a stage can repeat the previous stage's winner."
             )
         return Table(f"{self._prefix}-stages", caption, header, rows, note)
 
@@ -154,7 +156,8 @@ class _SweepSection:
         header = ["Stage", "Parameters", f"Validation {self._score_name}", "Best epoch"]
         header += [f"Test {LABELS[metric]}" for metric in self.test_metrics]
         caption = f"Every trial of {self.title}. {skipped_classes_text([self.sweep], self.scoring)}"
-        return Table(f"{self._prefix}-trials", caption.strip(), header, rows, data_only=True)
+        name, links = f"{self._prefix}-trials", [RunLink("sweep", self.sweep.run)]
+        return Table(name, caption.strip(), header, rows, data_only=True, runs=links)
 
     def _test_cell(self, trial: TrialRecord, metric: str) -> Cell:
         if trial.test_map is None:
@@ -193,15 +196,16 @@ class _SweepSection:
             return
         order = sorted(scores.aps, key=lambda each: -statistics.fmean(scores.aps[each]))
         caption = f"Test AP (%) by class for the winner of {self.title}, ± std over seeds."
+        caption += f" {draws_text([self.sweep])}"
         if self.scoring.skip_empty_classes:
             caption += " Classes without a test positive are left out."
-        shown, selection = order, ""
-        if len(order) > _MAX_BARS:
+        shown, selection = [(each, *mean_and_std(scores.aps[each])) for each in order], ""
+        if len(order) > _MAX_BARS + 1:
             half = _MAX_BARS // 2
-            shown = order[:half] + order[-half:]
+            shown[half:-half] = [(f"({len(order) - _MAX_BARS} more)", math.nan, math.nan)]
             selection = f" It shows the best {half} and the worst {half} of {len(order)} classes."
-        means, stds = zip(*(mean_and_std(scores.aps[each]) for each in shown), strict=True)
-        bars = Bars("test AP (%)", shown, [Series("", (), means, stds)])
+        labels, means, stds = zip(*shown, strict=True)
+        bars = Bars("test AP (%)", labels, [Series("", (), means, stds)])
         yield Plot(name, caption + selection, partial(draw_bars, bars), runs=self._seed_links)
 
         rows = [

@@ -70,7 +70,7 @@ def test_class_names_stay_text_in_markdown(folder):
     assert not [each for each in (*tokens, *inline) if each.type.startswith("html")]
 
 
-def test_the_page_works_offline_and_has_no_script(folder, tmp_path):
+def test_the_page_works_offline_on_a_phone_in_dark_mode_and_in_print(folder, tmp_path):
     alone = Path(shutil.copy(folder / "report.html", tmp_path))
     with browser_page() as page:
         requests = []
@@ -85,6 +85,37 @@ def test_the_page_works_offline_and_has_no_script(folder, tmp_path):
         assert "cs-1" not in page.inner_text("#table-table1")
         page.check("#show-runs")
         assert "cs-1" in page.inner_text("#table-table1")
+        page.uncheck("#show-runs")
+
+        background = "getComputedStyle(document.body).backgroundColor"
+        width = "document.documentElement.scrollWidth"
+        light = page.evaluate(background)
+        page.emulate_media(color_scheme="dark")
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate(background) != light and page.evaluate(width) == 360
+        # Paper is white even in dark mode, and nothing may be cut off at the margins of A4.
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 672, "height": 1000})
+        assert page.evaluate(background) == light and page.evaluate(width) == 672
+
+
+def test_tables_and_figures_are_numbered_in_reading_order_and_their_links_resolve(folder):
+    page = (folder / "report.html").read_text()
+    figures = re.findall("(?s)<figure.*?</figure>", page)
+    labels = [re.search(r"<figcaption><b>(\w+) (\d+)\.</b> \w", each).groups() for each in figures]
+    for kind, tag in (("Table", "<table "), ("Figure", "<img ")):
+        numbers = [int(number) for word, number in labels if word == kind]
+        assert numbers == list(range(1, page.count(tag) + 1))
+    for name, bold in (("report.md", r"\*\*"), ("report.tex", r"\\textbf\{")):
+        assert re.findall(rf"{bold}(Table|Figure) (\d+)\.", (folder / name).read_text()) == labels
+    for figure in figures:
+        files = re.findall(r'href="((?:tables|figures)/[^"]*)"', figure)
+        assert all((folder / name).is_file() for name in files)
+        kinds = {Path(name).suffix for name in files}
+        assert kinds >= ({".tex", ".csv", ".pdf"} if "<img " in figure else {".csv"})
+        assert 'href="http://127.0.0.1:5000/#/runs/' in figure.partition('class="links"')[2]
+    anchors = re.findall('href="#([^"]*)"', page)
+    assert anchors and all(page.count(f' id="{anchor}"') == 1 for anchor in anchors)
 
 
 def compile_latex(folder, name):
@@ -95,17 +126,23 @@ def compile_latex(folder, name):
     assert done.returncode == 0, done.stdout[-1500:]
 
 
-def paper_of_tables(folder):
-    """Write a LaTeX paper that includes every table, and return its file name."""
-    inputs = "".join(f"\\input{{tables/{p.name}}}\\clearpage" for p in folder.glob("tables/*.tex"))
-    text = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + inputs
+def paper_of(folder, files="tables/*.tex", packages="booktabs"):
+    """Write a LaTeX paper that includes these files, and return its file name."""
+    paths = [path.relative_to(folder) for path in folder.glob(files)]
+    assert paths
+    inputs = "".join(f"\\input{{{path}}}\\clearpage" for path in paths)
+    text = (
+        rf"\documentclass[twocolumn]{{article}}\usepackage{{{packages}}}\begin{{document}}{inputs}"
+    )
     (folder / "paper.tex").write_text(text + r"\end{document}")
     return "paper.tex"
 
 
-def test_the_latex_compiles_whole_and_table_by_table(folder):
+def test_the_latex_compiles_whole_and_piece_by_piece(folder):
     compile_latex(folder, "report.tex")
-    compile_latex(folder, paper_of_tables(folder))
+    compile_latex(folder, paper_of(folder))
+    compile_latex(folder, paper_of(folder, "figures/*.tex", "graphicx"))
+    assert "Overfull" not in (folder / "paper.log").read_text(errors="replace")
     text = (folder / "tables/coco-cs-cs-classes.tex").read_text()
     assert r"a\_b \& 50\%" in text and r"\'{e} {[U+732B]}" in text
 
@@ -117,7 +154,7 @@ def test_any_character_compiles_and_tables_of_one_name_get_separate_files(tmp_pa
     files = write_files(Section(signs[:128], tables), tmp_path, lambda done, total: None)
     assert len(set(files)) == 3 + 4
     compile_latex(tmp_path, "report.tex")
-    compile_latex(tmp_path, paper_of_tables(tmp_path))
+    compile_latex(tmp_path, paper_of(tmp_path))
 
 
 def test_a_wide_table_fits_a_papers_column(tmp_path):

@@ -1,8 +1,9 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 
-from analysis.plots.stages import colour_floor, draw_stage, score_grid
+from analysis.plots.stages import colour_floor, draw_scores, draw_stage, score_grid
 from analysis.records import StageRecord, TrialRecord
 
 
@@ -29,3 +30,16 @@ def test_a_very_low_score_does_not_stretch_the_colour_scale():
     even = np.linspace(70, 74, 9)
     assert colour_floor(even) is None
     assert colour_floor(np.array([26, *even[1:], np.nan])) == 68
+
+
+def test_every_axis_names_the_metric_that_selected():
+    line = stage_of(({"a": 1}, 3.0), ({"a": 2}, 4.0))
+    heat_map = stage_of(({"a": 1, "b": 1}, 3.0), ({"a": 2, "b": 1}, 4.0))
+    for stage in (replace(each, metric="of1") for each in (line, heat_map)):
+        figures = draw_stage(stage), draw_scores(stage, None)
+        labels = [axes.get_ylabel() for figure in figures for axes in figure.axes]
+        assert sorted(label for label in labels if label != "a") == [
+            "best validation OF1 (%)",
+            "best validation OF1 (%)",
+            "validation OF1 (%)",
+        ]

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.analysis.fixed_records import (
+    ablation_arm,
     arm,
     build_report,
     findings_text,
@@ -67,3 +70,37 @@ def test_the_grid_flag_names_the_method_if_another_has_a_different_grid():
     study = study_of(*(arm("comparison", each) for each in sweeps))
     said = "\n".join(build_report([study])[1])
     assert "again with --grid mine.alpha=1,2,4,8" in said and "with --grid lambda=1," in said
+
+
+@pytest.mark.parametrize(
+    ("fork", "best_epochs", "expected"),
+    [
+        (0, [4, 4, 4], "the last epoch, 4, was the best on every seed."),
+        (2, [4, 3, 3], "the last epoch, 4, was the best on 1 of 3 seeds, 2 epochs after the fork."),
+        (2, [3, 4, 4], "was the best on 2 of 3 seeds"),
+        (3, [4, 4, 4], "the last epoch, 4, is the only one after the fork"),
+        (2, [3, 3, 4], None),
+    ],
+)
+def test_a_best_epoch_that_is_the_last_is_named(fork, best_epochs, expected):
+    record = sweep("cs_cd", [60] * 3, stage({"a": [1, 2]}, [50, 60], fork))
+    seeds = zip(record.seeds, best_epochs, strict=True)
+    text = findings_text(replace(record, seeds=tuple(replace(s, best_epoch=e) for s, e in seeds)))
+    assert expected in text if expected else "last epoch" not in text
+
+
+@pytest.mark.parametrize(
+    ("last_point", "expected"),
+    [
+        ([60.2, 61.2, 62.2], "Its 3 points span 0.20, and the std over seeds is 1.00."),
+        ([64.0, 62.0, 62.0], "the 95% interval of the gap between any two holds 0."),
+        ([63.0, 64.0, 65.0], None),
+    ],
+)
+def test_a_sensitivity_curve_within_noise_is_named(last_point, expected):
+    points = {0.1: [60, 61, 62], 0.2: [61, 60, 62], 0.3: last_point}
+    study = study_of(*(ablation_arm("mine", "cs", points[lr], lr=lr) for lr in points))
+    found = [text for text in build_report([study])[1] if "whole curve" in text]
+    assert len(found) == bool(expected)
+    for text in found:
+        assert "test mAP against lr is within seed noise for cs" in text and expected in text

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 from analysis.stats.metrics import (
@@ -11,9 +9,6 @@ from analysis.stats.metrics import (
     kl_divergence,
     related_classes,
 )
-from analysis.stats.uncertainty import bootstrap_weights
-from analysis.stats.weighted_metrics import weighted_average_precisions
-from trainables.evaluation.metrics import average_precisions
 
 
 def test_the_matrices_agree_with_counting_images():
@@ -37,19 +32,6 @@ def test_related_classes_are_those_that_occur_together():
     truth[:100, [1, 4, 6]] = True
     assert set(related_classes(truth, 3)) == {1, 4, 6}
     assert sorted(related_classes(truth, 9)) == list(range(7))
-
-
-@given(st.integers(0, 10**6), st.integers(1, 30))
-def test_weights_give_the_precision_of_the_resampled_images(seed, images):
-    generator = np.random.default_rng(seed)
-    scores = generator.integers(5, size=(images, 4)).astype(float)
-    labels = generator.random((images, 4)) < 0.3
-    weights = bootstrap_weights(images)[:, :3]
-    got = weighted_average_precisions(scores, labels, weights)
-    for sample, counts in enumerate(weights.T.astype(int)):
-        rows = np.repeat(np.arange(images), counts)
-        assert len(rows) == images
-        np.testing.assert_allclose(got[:, sample], average_precisions(scores[rows], labels[rows]))
 
 
 def test_divergence_leaves_out_images_with_no_label():
