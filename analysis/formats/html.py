@@ -26,6 +26,8 @@ from analysis.formats.numbering import exhibit_ranges, subsections
 _CONTENT_SECURITY_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MAX_COLLAPSED_ROWS = 400
 """For a longer collapsed table, the page only links to the files."""
+_MAX_PRINTED_ROWS = 30
+"""A longer collapsed table stays collapsed on paper."""
 _MAX_UNFOLDED_RUNS = 10
 
 
@@ -103,7 +105,9 @@ class _Page:
         else:
             in_print = f'<span class="in-print">: see tables/{table.name}.csv</span>'
             summary = f"<summary>{count}{in_print}</summary>"
-            body = f"<details>{summary}{self._rows(table)}{note}</details>"
+            is_printed = not table.data_only and len(table.rows) <= _MAX_PRINTED_ROWS
+            attributes = ' class="short"' if is_printed else ""
+            body = f"<details{attributes}>{summary}{self._rows(table)}{note}</details>"
         return f'<figure class="table"><figcaption>{caption}</figcaption>\n{body}{links}</figure>'
 
     def _rows(self, table: Table) -> str:

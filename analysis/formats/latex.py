@@ -53,6 +53,8 @@ _SYMBOLS = {
     "—": "{---}",
     "…": r"\ldots{}",
     "’": "{'}",
+    "“": "{``}",
+    "”": "{''}",
 }
 _COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
 _ACCENTS = dict(zip(_COMBINING, "`'^~=u.\"rHvc", strict=True))
@@ -144,7 +146,7 @@ def _block(block: Block, depth: int) -> str:
             pages = [rows[at : at + _ROWS_PER_PAGE] for at in range(0, len(rows), _ROWS_PER_PAGE)]
             caption = _caption(block)
             parts = [f"{caption}\\par\\smallskip\\fit{{{_tabular(block, page)}}}" for page in pages]
-            note = f"{{\\small {escape(block.note)}\\par}}\n"
+            note = f"{{\\small {escape(block.note)}\\par}}\\medskip\n"
             return "\n".join([*map(_kept_together, parts), note])
     return f"{escape(block)}\n"
 

@@ -81,7 +81,11 @@ def _other_terms(
     for metric in dict.fromkeys([*metrics, *selecting]):
         yield LABELS[metric], _describe_metric(metric)
     for preset in dict.fromkeys(arm.preset for arm in arms if arm.preset in PRESETS):
-        yield preset, f"A preset of training settings: {PRESETS[preset].summary}."
+        summary = PRESETS[preset].summary
+        yield (
+            preset,
+            f"The preset of settings, apart from those named beside it. For images: {summary}.",
+        )
     yield "winner", "The configuration with the best validation score. Only winners are tested."
     counterparts = [block.counterpart for block in body.walk() if isinstance(block, Table | Plot)]
     for paper, citation in CITATIONS.items():

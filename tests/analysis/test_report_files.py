@@ -143,6 +143,7 @@ def test_the_latex_compiles_whole_and_piece_by_piece(folder):
     compile_latex(folder, paper_of(folder))
     compile_latex(folder, paper_of(folder, "figures/*.tex", "graphicx"))
     assert "Overfull" not in (folder / "paper.log").read_text(errors="replace")
+    assert set(re.findall(r"U\+\w+", (folder / "report.tex").read_text())) == {"U+732B"}
     text = (folder / "tables/coco-cs-cs-classes.tex").read_text()
     assert r"a\_b \& 50\%" in text and r"\'{e} {[U+732B]}" in text
 

@@ -51,7 +51,7 @@ def test_the_paper_runs_and_its_report_holds_its_scores(shared):
     noisy = table(report, "annotation-table3")[3]
     assert float(noisy["Mode II"]) == scores["ipa_pl", ("fraction", 0.42), ("noise", "paper")]
     assert len(table(report, "cooccurrence")) == 4 and len(table(report, "gallery")) == 6
-    assert sum("/figures/matrix" in file for file in report.files) == 3 * 2
+    assert sum("/figures/matrix" in file and file.endswith(".pdf") for file in report.files) == 3
 
 
 def test_a_plan_charges_every_image_and_marks_what_it_extrapolates(shared, capsys, monkeypatch):

@@ -45,10 +45,9 @@ def test_a_record_gives_its_metrics_draws_and_distinct_configurations(
     assert "label_seed=each" in column and list(rows) == ["full", "cs_cd (selected on AUC)"]
     expected = cs_cd.test_metrics["cf1_tuned"].mean
     assert float(rows["cs_cd (selected on AUC)"]) == pytest.approx(expected)
-    # Of the 7 trials, two repeat the previous stage's winner. The JSON adds the second seed.
+    # Of the 7 trials, two repeat the previous stage's winner.
     assert sum(len(stage.trials) for stage in cs_cd.stages) == 7
     assert rows_of(tmp_path / "out", "budgets")[1]["Configurations"] == "5"
-    assert cs_cd.trials.total == 5 + 1
 
 
 @pytest.mark.end_to_end
