@@ -7,7 +7,7 @@ from search_spaces.errors import UserError
 from tuner._api.datasets import add_dataset, review
 from tuner._api.jobs import Job, cancel, jobs, logs, resume, wait
 from tuner._api.models import Model, evaluate, load, load_mlflow_model, predict
-from tuner._api.results import export, report
+from tuner._api.results import export, report, trials
 from tuner._api.training import auto, plan, study, sweep, train
 from tuner._datasets.result import DatasetResult
 from tuner._evaluate.result import EvaluationResult
@@ -58,6 +58,7 @@ __all__ = [
     "study",
     "sweep",
     "train",
+    "trials",
     "wait",
 ]
 

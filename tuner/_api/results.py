@@ -1,7 +1,8 @@
-"""The public functions that use finished sweeps: `report` and `export`."""
+"""The public functions that use finished sweeps: `report`, `trials` and `export`."""
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from search_spaces.metrics import parse_metric
 from trainables.io.files import check_writable
@@ -23,6 +24,9 @@ from tuner._results import ExportResult, ReportResult
 from tuner._workspace.sharing import syncing_with_storage
 from tuner._workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 @public
 def report(
@@ -31,6 +35,7 @@ def report(
     metric: str | Iterable[str] | None = None,
     skip_empty_classes: bool = False,
     out: str | Path | None = None,
+    bundle: str | Path | None = None,
     address: str | None = None,
     storage: str | Path | None = None,
     tracking_uri: str | None = None,
@@ -40,22 +45,26 @@ def report(
     """Write the tables, figures and audit of a study, dataset, method or sweep, or of all.
 
     `metric` names the test metrics to show, as a list or with commas. By default they are those
-    that selected the winners.
+    that selected the winners. `bundle` names a zip file to write for reviewers.
     """
     given = optional(word, "name", name)
     names = (part for each in several(text, "metric", metric) for part in each.split(","))
     metrics = tuple(dict.fromkeys(map(parse_metric, names)))
     skip_empty_classes = switch("skip_empty_classes", skip_empty_classes)
     out = optional(path, "out", out)
+    bundle = optional(path, "bundle", bundle)
     tracking_uri = optional(text, "tracking_uri", tracking_uri)
     workspace = optional(path, "workspace", workspace)
     quiet = switch("quiet", quiet)
     address = optional(text, "address", address)
     storage = optional(location, "storage", storage)
+    from tuner._reporting.bundle.archive import check_bundle_path
     from tuner._reporting.run import ReportRequest, write_report
 
+    subject = _report_subject(given)
+    bundle = check_bundle_path(bundle) if bundle else None
     request = ReportRequest(
-        given, _report_subject(given), out, tracking_uri, workspace, metrics, skip_empty_classes
+        given, subject, out, tracking_uri, workspace, metrics, skip_empty_classes, bundle
     )
     local = Workspace.locate(workspace)
     with open_progress(quiet) as progress:
@@ -63,6 +72,47 @@ def report(
             return open_cluster(address, local).report(request, storage, progress)
         with syncing_with_storage(local, storage):
             return write_report(request, progress)
+
+
+@public
+def trials(
+    name: str | Path | None = None,
+    method: str | Iterable[str] | None = None,
+    *,
+    dataset: str | Iterable[str] | None = None,
+    study: str | Path | Iterable[str | Path] | None = None,
+    sweep: str | Iterable[str] | None = None,
+    preset: str | Iterable[str] | None = None,
+    state: str | Iterable[str] | None = None,
+    per_epoch: bool = False,
+    storage: str | Path | None = None,
+    tracking_uri: str | None = None,
+    workspace: str | Path | None = None,
+) -> "pd.DataFrame":
+    """Return a row for each stored trial, with its settings, scores and curves. Nothing trains.
+
+    `name` is a study, a dataset, a method or a sweep's id. Each other filter takes one value or
+    several. With `per_epoch`, there is a row for each epoch, in place of the curves as lists.
+    """
+    given = optional(word, "name", name)
+    studies = several(text, "study", study)
+    filters = {
+        "method": several(text, "method", method),
+        "dataset": several(text, "dataset", dataset),
+        "sweep": several(word, "sweep", sweep),
+        "preset": several(text, "preset", preset),
+    }
+    states = several(text, "state", state)
+    per_epoch = switch("per_epoch", per_epoch)
+    storage = optional(location, "storage", storage)
+    tracking_uri = optional(text, "tracking_uri", tracking_uri)
+    local = Workspace.locate(optional(path, "workspace", workspace))
+    from tuner._reporting.trials import by_epoch, read_trials
+
+    filters["study"] = tuple(_report_subject(each) or each for each in studies)
+    with syncing_with_storage(local, storage):
+        frame = read_trials(local, tracking_uri, _report_subject(given), filters, states)
+    return by_epoch(frame) if per_epoch else frame
 
 
 @public

@@ -24,6 +24,8 @@ def add_report_flags(parser: ArgumentParser) -> None:
     add("--skip-empty-classes", action="store_true", help=text)
     text = "where to write the report (default: reports/NAME in the workspace)"
     add("--out", type=Path, metavar="DIR", help=text)
+    text = "also write a zip file for reviewers: tables, trials, sources and the commands to rerun"
+    add("--bundle", type=Path, metavar="FILE.zip", help=text)
     add("--tracking-uri", metavar="URI", help="an MLflow store other than the workspace's")
     add_jobs_address_flag(parser)
 
@@ -34,6 +36,7 @@ def run_report(arguments: Namespace) -> Output:
         metric=arguments.metric,
         skip_empty_classes=arguments.skip_empty_classes,
         out=arguments.out,
+        bundle=arguments.bundle,
         address=arguments.address,
         storage=arguments.storage,
         tracking_uri=arguments.tracking_uri,
@@ -48,6 +51,7 @@ def _describe_report(result: ReportResult) -> str:
         f"Wrote {page}",
         f"Beside it: {len(others)} files of Markdown, LaTeX, CSV, PDF and PNG.",
         *(f"The comparison: {file}" for file in others if Path(file).name == "table1.tex"),
+        *([f"The bundle: {result.bundle}"] if result.bundle else []),
         f"The audit has {counted(len(result.findings), 'finding')}.",
         *warning_lines(result.warnings),
     ]

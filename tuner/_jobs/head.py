@@ -124,10 +124,18 @@ class _Head:
         from tuner._reporting.run import ReportRequest, write_report
 
         given: ReportRequest = from_json(ReportRequest, request)
-        with syncing_with_storage(self._workspace, storage):
-            result = write_report(replace(given, out=None, workspace=None), PlainLines())
-        files = messages.pack_files(Path(result.files[0]).parent, result.files)
-        return {"result": asdict(result), "files": files}
+        with (
+            syncing_with_storage(self._workspace, storage),
+            tempfile.TemporaryDirectory() as folder,
+        ):
+            bundle = Path(folder, given.bundle.name) if given.bundle else None
+            here = replace(given, out=None, workspace=None, bundle=bundle)
+            result = write_report(here, PlainLines())
+            return {
+                "result": asdict(result),
+                "files": messages.pack_files(Path(result.files[0]).parent, result.files),
+                "bundle": messages.pack_files(Path(folder), [str(bundle)] if bundle else []),
+            }
 
     def _export(self, request: dict[str, Any], storage: str | None) -> _Reply:
         from tuner._export.run import export_winner

@@ -104,7 +104,14 @@ class RemoteJobs:
         out = output_folder(request.out, self._workspace, request.subject or "all")
         reply = self._call("report", _noting(progress), request=to_json(request), storage=storage)
         result: ReportResult = from_json(ReportResult, reply["result"])
-        return replace(result, files=_write_pages(reply["files"], out))
+        result = replace(result, files=_write_pages(reply["files"], out))
+        if request.bundle is None:
+            return result
+        if not reply.get("bundle"):
+            raise UserError(f"tuner on the head of {self._address} has no --bundle. Upgrade it.")
+        with _unpacked(reply["bundle"]) as folder, replacing(request.bundle) as scratch:
+            shutil.move(folder / request.bundle.name, scratch)
+        return replace(result, bundle=str(request.bundle))
 
     def export(
         self, request: "ExportRequest", storage: str | None, progress: Progress

@@ -2,7 +2,7 @@
 
 import shlex
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +26,10 @@ from tuner._workspace.written_files import replace_our_files
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+    from analysis.report.provenance import ReportInput
+    from tuner._reporting.bundle.contents import Bundle
+    from tuner._tracking.reader import Reader
+
 _PACKAGES = ("partial-label-tuner", "mlflow", "matplotlib")
 
 
@@ -42,6 +46,7 @@ class ReportRequest:
     metrics: tuple[str, ...] = ()
     """The test metrics to show. By default, they are those that selected the winners."""
     skip_empty_classes: bool = False
+    bundle: Path | None = None
 
     def command_line(self) -> str:
         words = ["tuner", "report"]
@@ -53,6 +58,8 @@ class ReportRequest:
             words.append("--skip-empty-classes")
         if self.out:
             words += ["--out", str(self.out)]
+        if self.bundle:
+            words += ["--bundle", str(self.bundle)]
         return shlex.join([*words, *store_flags(self.tracking_uri, self.workspace)])
 
 
@@ -63,6 +70,7 @@ class _Content:
     warnings: tuple[str, ...]
     run_id: str | None
     """The run that the report is attached to, or None if it gets one of its own."""
+    bundle: "Bundle | None"
 
 
 def write_report(request: ReportRequest, progress: Progress) -> ReportResult:
@@ -81,10 +89,14 @@ def write_report(request: ReportRequest, progress: Progress) -> ReportResult:
             replace_our_files(draft, files, out)
             cause = _log_files(client, draft, content.run_id, workspace, request)
     warnings = list(content.warnings)
+    if content.bundle and request.bundle:
+        content.bundle.write(request.bundle, progress)
+        warnings += content.bundle.warnings
     if cause:
         warnings.append(f"the report was written, but not logged to MLflow ({cause}).")
+    bundle = str(request.bundle) if request.bundle else None
     paths = tuple(str(out / file) for file in files)
-    return ReportResult(paths, content.findings, tuple(warnings))
+    return ReportResult(paths, content.findings, tuple(warnings), bundle)
 
 
 def _read(client: "MlflowClient", workspace: Workspace, request: ReportRequest) -> _Content:
@@ -118,8 +130,30 @@ def _read(client: "MlflowClient", workspace: Workspace, request: ReportRequest) 
             runs_address=runs_address(request.tracking_uri),
         )
         document, findings = assemble(subject, reader)
+        bundle = _bundle(subject, reader, client, workspace, request) if request.bundle else None
         warnings = (*lost, *incomplete_sweeps(reader, selection), *reader.warnings)
-    return _Content(document, tuple(each.text for each in findings), warnings, selection.run_id)
+    texts = tuple(each.text for each in findings)
+    return _Content(document, texts, warnings, selection.run_id, bundle)
+
+
+def _bundle(
+    subject: "ReportInput",
+    reader: "Reader",
+    client: "MlflowClient",
+    workspace: Workspace,
+    request: ReportRequest,
+) -> "Bundle":
+    from tuner._reporting.bundle.contents import make_bundle
+    from tuner._reporting.bundle.manifest import OUT
+
+    # A sweep's id depends on the machine's precision, and in a new workspace it is the only sweep.
+    is_sweep_id = any(sweep.id == request.subject for sweep in subject.loose)
+    name = None if is_sweep_id else request.subject
+    portable = replace(
+        request, name=name, out=Path(OUT), tracking_uri=None, workspace=None, bundle=None
+    )
+    locations = [str(workspace.root), without_password(request.tracking_uri or "")]
+    return make_bundle(subject, portable.command_line(), locations, reader, client)
 
 
 def runs_address(tracking_uri: str | None) -> str:

@@ -19,9 +19,10 @@ from tuner._sweeps.builder import Sweep, SweepBuilder, open_builder
 from tuner._sweeps.engine import Engine, SweepCommand, open_engine
 from tuner._sweeps.progress_text import StageProgress, announce_cost
 from tuner._sweeps.run import SweepRun
+from tuner._sweeps.sources import SourceCopier
 from tuner._tracking.command_runs import StudyRun
 from tuner._tracking.gallery import save_gallery
-from tuner._tracking.schema import Artifact, StudyJson, Version
+from tuner._tracking.schema import Artifact, SourcesJson, StudyFileJson, StudyJson, Version
 from tuner._wording import comma_separated, first_line
 from tuner._workspace.status import SweepEntry
 
@@ -54,6 +55,19 @@ def _study_id(study: Study) -> str:
     return fingerprint(study.name, arms)[:12]
 
 
+def _sources_of(study: Study, copier: SourceCopier) -> SourcesJson:
+    """Return the study's file, and the user's files that any of its sweeps runs with."""
+    sources = SourcesJson(version=Version.SOURCES_JSON, plugins=[], files={})
+    for sweep in filter(None, (point.sweep for point in study.points)):
+        own = copier.of(sweep.search)
+        sources["plugins"] += [each for each in own["plugins"] if each not in sources["plugins"]]
+        sources["files"] |= own["files"]
+    if file := study.file:
+        sources["study_file"] = StudyFileJson(text=file.text, paths=file.paths)
+        sources["files"] |= copier.files(file.paths.values())
+    return sources
+
+
 class _StudyCommand(SweepCommand[StudyResult]):
     """Starts with the points that depend on no winner, and adds the others as their bases end."""
 
@@ -70,6 +84,7 @@ class _StudyCommand(SweepCommand[StudyResult]):
         self._skipped = {point: point.skipped for point in study.points if point.skipped}
         self._final_plans: list[SweepPlan] = []
         self._warnings: list[str] = []
+        self._sources = _sources_of(study, engine.sources)
 
     def start(self) -> None:
         estimate = estimate_study(self._builder, self._study)
@@ -153,7 +168,7 @@ class _StudyCommand(SweepCommand[StudyResult]):
         if file := self._study.file:
             content["method_names"] = file.method_names
             content["setting_names"] = file.setting_names
-        self._record.submit(content, status, self._gallery_writers())
+        self._record.submit(content, self._sources, status, self._gallery_writers())
 
     def _gallery_writers(self) -> dict[str, Callable[[Path], None]]:
         """Return, by file name, functions that save the test images which the report shows."""

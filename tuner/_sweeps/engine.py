@@ -21,6 +21,7 @@ from tuner._sweeps.builder import Sweep
 from tuner._sweeps.context import CommandContext
 from tuner._sweeps.progress_text import Leader, StageProgress, TimeLeft
 from tuner._sweeps.run import SweepListener, SweepRun
+from tuner._sweeps.sources import SourceCopier
 from tuner._sweeps.unfinished import StoppedSweeps, best_so_far
 from tuner._tracking.recorder import Recorder
 from tuner._wording import duration, first_line
@@ -102,6 +103,7 @@ class Engine:
         self.progress = context.progress
         self.scheduler = scheduler
         self.recorder = recorder
+        self.sources = SourceCopier()
         self.record_warnings: list[str] = []
         """What went wrong the last time that the MLflow record was written."""
         self._status = EntryWriter(context.workspace, status) if status else None
@@ -109,7 +111,8 @@ class Engine:
 
     def add(self, sweep: Sweep, listener: SweepListener) -> SweepRun:
         """Schedule a sweep. Later sweeps use the slots that earlier ones leave free."""
-        run = SweepRun(sweep, self.context.workspace, self.recorder, listener)
+        sources = self.sources.of(sweep.search)
+        run = SweepRun(sweep, self.context.workspace, self.recorder, listener, sources)
         self.scheduler.add(run)
         self._runs.append(run)
         return run

@@ -17,7 +17,7 @@ from tuner._sweeps.progress_text import Leader, StageProgress, stage_progress
 from tuner._sweeps.result import draw_plots, failure_of, status_scores, sweep_result, winner_of
 from tuner._tracking.recorder import Recorder
 from tuner._tracking.run_text import SweepProgress
-from tuner._tracking.schema import Version
+from tuner._tracking.schema import SourcesJson, Version
 from tuner._wording import first_line
 from tuner._workspace.status import STOPPED, EntryWriter, SweepEntry, load_entry
 from tuner._workspace.winners import Winner, save_winner
@@ -55,7 +55,12 @@ class SweepRun(ScheduledSweep):
     """One sweep of a running command. At its end, it has either a `result` or a `failure`."""
 
     def __init__(
-        self, sweep: Sweep, workspace: Workspace, recorder: Recorder, listener: SweepListener
+        self,
+        sweep: Sweep,
+        workspace: Workspace,
+        recorder: Recorder,
+        listener: SweepListener,
+        sources: SourcesJson,
     ) -> None:
         super().__init__(sweep.id, sweep.planner)
         self.sweep = sweep
@@ -66,6 +71,7 @@ class SweepRun(ScheduledSweep):
         self._workspace = workspace
         self._recorder = recorder
         self._listener = listener
+        self._sources = sources
         self._status = EntryWriter(workspace, _status_entry(sweep))
         self._mlflow_runs: SweepRuns | None = None
         self._plotted_stages = 0
@@ -137,7 +143,7 @@ class SweepRun(ScheduledSweep):
         if self._mlflow_runs is None or self._mlflow_runs.tree is not tree:
             from tuner._tracking.sweep_runs import SweepRuns
 
-            self._mlflow_runs = SweepRuns(tree, self.sweep.request, self.planner)
+            self._mlflow_runs = SweepRuns(tree, self.sweep.request, self.planner, self._sources)
         return self._mlflow_runs
 
     def _record_progress(self, plan: SweepPlan, stage: StageProgress) -> None:

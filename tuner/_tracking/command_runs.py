@@ -21,6 +21,7 @@ from tuner._tracking.schema import (
     Metric,
     Node,
     Param,
+    SourcesJson,
     Status,
     StudyJson,
     Tag,
@@ -44,11 +45,15 @@ class StudyRun:
         self._command = command
         recorder.check(STUDIES_EXPERIMENT)
 
-    def submit(self, content: StudyJson, status: str, files: _FileWriters) -> None:
+    def submit(
+        self, content: StudyJson, sources: SourcesJson, status: str, files: _FileWriters
+    ) -> None:
         """Queue an update of the run."""
-        self._recorder.submit(self._id, partial(self._write, content, status, files))
+        self._recorder.submit(self._id, partial(self._write, content, sources, status, files))
 
-    def _write(self, content: StudyJson, status: str, files: _FileWriters) -> None:
+    def _write(
+        self, content: StudyJson, sources: SourcesJson, status: str, files: _FileWriters
+    ) -> None:
         tree = self._recorder.tree(STUDIES_EXPERIMENT, self._id)
         datasets = " ".join(dict.fromkeys(str(arm["dataset"]) for arm in content["arms"]))
         parameters = {Param.STUDY: self._name, Param.DATASETS: datasets}
@@ -56,6 +61,7 @@ class StudyRun:
         run = tree.find_or_create(Node.STUDY, name, Kind.STUDY, None, parameters)
         tree.tag_unless_edited(run, Tag.NAME, f"{name} {short_id(self._id)}", name)
         tree.attach_json(run, Artifact.STUDY_JSON, content)
+        attach_sources(tree, run, sources)
         file_names = " ".join(files)
         for file_name, write in files.items():
             if not tree.has_file(run, file_name):
@@ -104,6 +110,12 @@ def record_auto(recorder: Recorder, auto_id: str, command: str, result: AutoResu
         tree.set_status(run, Status.FINISHED)
 
     recorder.submit(auto_id, write)
+
+
+def attach_sources(tree: "RunTree", run: "Run", sources: SourcesJson) -> None:
+    """Keep the user's files with a sweep or a study, if it has any."""
+    if sources["plugins"] or sources["files"] or "study_file" in sources:
+        tree.attach_json(run, Artifact.SOURCES_JSON, sources)
 
 
 def write_winner_scores(tree: "RunTree", run: "Run", result: SweepResult) -> None:

@@ -38,6 +38,7 @@ from tuner._tracking.schema import (
     Kind,
     Metric,
     Param,
+    SourcesJson,
     StageJson,
     Status,
     StudyJson,
@@ -88,9 +89,20 @@ class Reader:
 
         Call this before any of them is read.
         """
+        self._seeds_of_study.update(self.seeds_asked(study))
+
+    def seeds_asked(self, study: Run) -> Mapping[str, int]:
+        """Return how many seeds the study asked of each sweep, by the sweep's id."""
         content: StudyJson | None = self._read_json(study, Artifact.STUDY_JSON, Version.STUDY_JSON)
-        if content:
-            self._seeds_of_study.update(content.get("seeds", {}))
+        return content.get("seeds", {}) if content else {}
+
+    def sources(self, run: Run) -> SourcesJson | None:
+        """Return the user's files that a sweep or a study ran with, if any were recorded."""
+        names = (file.path for file in self._client.list_artifacts(run.info.run_id))
+        if Artifact.SOURCES_JSON not in names:
+            return None
+        content: SourcesJson = self._read_json(run, Artifact.SOURCES_JSON, Version.SOURCES_JSON)
+        return content
 
     def study(self, run: Run, arms: Sequence[Arm]) -> StudyRecord:
         """Read the sweeps of these arms, which may be only some of the study's."""

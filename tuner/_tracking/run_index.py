@@ -56,14 +56,20 @@ class RunIndex:
     @cached_property
     def _from_sqlite(self) -> dict[str, RunsById] | None:
         """All runs by their sweep's id, or None if the store is not a SQLite file."""
-        scheme, _, quoted_path = self._client.tracking_uri.partition(":///")
-        path = Path(unquote(quoted_path))
-        if scheme != "sqlite" or not path.is_file():
+        path = sqlite_file(self._client)
+        if path is None:
             return None
         by_sweep: dict[str, RunsById] = {}
         for run in _read_database(path).values():
             by_sweep.setdefault(run.tags.get(Tag.OWNER, ""), {})[run.id] = run
         return by_sweep
+
+
+def sqlite_file(client: MlflowClient) -> Path | None:
+    """Return the store's file, or None if it is not a SQLite database."""
+    scheme, _, quoted_path = client.tracking_uri.partition(":///")
+    path = Path(unquote(quoted_path))
+    return path if scheme == "sqlite" and path.is_file() else None
 
 
 def _read_database(path: Path) -> RunsById:

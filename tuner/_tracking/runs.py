@@ -13,13 +13,12 @@ from mlflow.entities import Experiment, Metric, Param, RunTag, ViewType
 
 from search_spaces.settings import Value, format_value
 from trainables.io.fingerprints import fingerprint
-from tuner._tracking.schema import SOURCE_NAME, Status, Tag, Version, tag_filter
+from tuner._tracking.schema import MAX_TAG_LENGTH, SOURCE_NAME, Status, Tag, Version, tag_filter
 from tuner._tracking.store import search_runs
 from tuner._tracking.views import View
 
 _BATCH_SIZE = 800
 """MLflow accepts at most 1,000 metrics, parameters and tags in one call."""
-_MAX_TAG_LENGTH = 5000
 
 
 @dataclass
@@ -136,7 +135,7 @@ class RunTree:
     def tag(self, run: Run, tags: Mapping[str, str]) -> None:
         """Set the tags that have changed. An absent tag counts as an empty one."""
         for key, whole_value in tags.items():
-            value = _storable(whole_value)[:_MAX_TAG_LENGTH]
+            value = _storable(whole_value)[:MAX_TAG_LENGTH]
             if run.tags.get(key, "") != value:
                 run.unsent.append(RunTag(key, value))
                 run.tags[key] = value

@@ -14,6 +14,14 @@ STUDIES_EXPERIMENT = "tuner studies"
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 """With this tag, MLflow's UI opens an experiment on its table of runs."""
 SOURCE_NAME = "tuner"
+MAX_TAG_LENGTH = 5000
+PATH_SETTINGS = {
+    "weights": "initial weights",
+    "class_texts": "descriptions of the classes",
+    "backbone": "a backbone",
+    "teacher": "an image–text model",
+}
+"""The settings whose value may be a local path, and what such a file or folder holds."""
 
 
 class Version:
@@ -279,6 +287,30 @@ class StudyJson(TypedDict):
     method_names: NotRequired[Mapping[str, str]]
     """Display names, in the order of display. So are `setting_names`."""
     setting_names: NotRequired[Mapping[str, str]]
+
+
+class PluginJson(TypedDict):
+    """A plug-in's own file, and each of its files in base64, by their paths within its folder."""
+
+    entry: str
+    files: dict[str, str | None]
+
+
+class StudyFileJson(TypedDict):
+    """A study file. `paths` has the setting and the target of each value that may be a path."""
+
+    text: str
+    paths: Mapping[str, Sequence[str]]
+
+
+class SourcesJson(TypedDict):
+    """The user's files that a sweep or a study ran with. One that is too large to keep is None."""
+
+    version: int
+    plugins: list[PluginJson]
+    files: dict[str, str | None]
+    """The files that settings name, or that a plug-in reads from elsewhere, by the name given."""
+    study_file: NotRequired[StudyFileJson]
 
 
 class AutoJson(TypedDict):

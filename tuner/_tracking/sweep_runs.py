@@ -16,10 +16,10 @@ from tuner._planning.selection import Outcome
 from tuner._requests import Request
 from tuner._results import SweepResult
 from tuner._tracking import run_text, views
-from tuner._tracking.command_runs import write_winner_scores
+from tuner._tracking.command_runs import attach_sources, write_winner_scores
 from tuner._tracking.run_text import StageLinks, SweepProgress
 from tuner._tracking.runs import Run, RunTree
-from tuner._tracking.schema import Artifact, Kind, Metric, Node, Param, Status, Tag
+from tuner._tracking.schema import Artifact, Kind, Metric, Node, Param, SourcesJson, Status, Tag
 from tuner._tracking.sweep_json import sweep_json
 from tuner._wording import first_line
 
@@ -29,9 +29,12 @@ _PACKAGES = ("partial-label-tuner", "torch", "ray", "mlflow")
 class SweepRuns:
     """Keeps the MLflow runs of one sweep up to date with its plan."""
 
-    def __init__(self, tree: RunTree, request: Request, planner: Planner) -> None:
+    def __init__(
+        self, tree: RunTree, request: Request, planner: Planner, sources: SourcesJson
+    ) -> None:
         self.tree = tree
         self._request = request
+        self._sources = sources
         self._search = planner.search
         self._segments = planner.ledger.folder
         self._label = f"{self._search.method.name} {run_text.short_id(tree.owner)}"
@@ -109,6 +112,7 @@ class SweepRuns:
         if not self._wrote_sweep_json:
             content = sweep_json(self._request, self._search, first_trial)
             self.tree.attach_json(sweep, Artifact.SWEEP_JSON, content)
+            attach_sources(self.tree, sweep, self._sources)
             self._wrote_sweep_json = True
         self.tree.save_view(views.SWEEPS)
         self.tree.save_view(views.RUNNING_TRIALS)

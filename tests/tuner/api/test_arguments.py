@@ -20,6 +20,7 @@ REQUIRED = {
     tuner.study: {"name": "comparison", "datasets": ["digits"]},
     tuner.plan: {"dataset": "digits", "budget": 1},
     tuner.report: {},
+    tuner.trials: {},
     tuner.export: {"dataset": "digits"},
     tuner.predict: {"model": "model.safetensors", "inputs": "images"},
     tuner.add_dataset: {"name": "pets", "labels": "labels.csv"},
