@@ -34,7 +34,8 @@ FIRST_LABELLED = 300
 ANSWERS = (100, 300, 700)
 COMPONENTS = 400
 """The logistic regression reads only this many principal components, to save time."""
-STRENGTHS = (1e-3, 3e-3, 1e-2)
+STRENGTHS = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
+"""The values of `c`. Each rule and number of answers takes the best on the first seed's val."""
 RULES = ("random", "uncertainty", "review")
 
 Scorer = Callable[[np.ndarray, float], tuple[float, float]]
@@ -182,15 +183,14 @@ def measure_next(rows: ReviewRows, seeds: int) -> None:
     shared_ridge = ridge_for(features, np.ones(len(truth), bool))
     for start, ridge in ((f"{FIRST_LABELLED} labelled", None), ("one positive", shared_ridge)):
         results: dict[tuple[int, str], list[tuple[float, float]]] = defaultdict(list)
-        strength = None
+        strengths: dict[tuple[int, str], float] = {}
         for seed in range(seeds):
             order = np.random.default_rng(seed).permutation(len(truth))
             first = observe_positives(truth == POSITIVE, seed=seed).astype(np.int8)
             if ridge is None:
                 first = np.zeros_like(truth)
                 first[order[:FIRST_LABELLED]] = truth[order[:FIRST_LABELLED]]
-            strength = strength or max(STRENGTHS, key=lambda each: score(first, each)[0])
-            results[0, "random"].append(score(first, strength))
+            states = {(0, "random"): first}
             for rule in RULES:
                 labels = first.copy()
                 for answers, count in zip(ANSWERS, np.diff([0, *ANSWERS]), strict=True):
@@ -199,12 +199,17 @@ def measure_next(rows: ReviewRows, seeds: int) -> None:
                     else:
                         picks = choose(rule, features, labels, ridge, count)
                     labels[picks] = truth[picks]
-                    results[answers, rule].append(score(labels, strength))
-        print(f"From {start}, with c={strength}: val mAP; test mAP; test mAP minus that of random")
+                    states[answers, rule] = labels.copy()
+            for key, labels in states.items():
+                if key not in strengths:
+                    strengths[key] = max(STRENGTHS, key=lambda each: score(labels, each)[0])
+                results[key].append(score(labels, strengths[key]))
+        print(f"From {start}: c; val mAP; test mAP; test mAP minus that of random")
         for (answers, rule), scores in sorted(results.items()):
             val, test = np.transpose(scores)
             gain = test - np.transpose(results[answers, "random"])[1]
-            print(f"{answers:5} {rule:12} {summary(val)}; {summary(test)}; {summary(gain)}")
+            cells = strengths[answers, rule], *map(summary, (val, test, gain))
+            print(f"{answers:5} {rule:12}", *cells, sep="; ")
 
 
 def main() -> None:

@@ -180,7 +180,9 @@ def _overview_rows(result: "CheckResult") -> list[tuple[str, str]]:
     known = f"{findings.positives:,} positive, {findings.negatives:,} negative"
     assumed = f"{_ASSUMPTIONS[findings.assumed]} ({survey.assumed})"
     groups = f"{findings.groups:,}, by {survey.memory.grouping}" if findings.groups else None
-    corrected = f"{counted(findings.corrected, 'label')}, by answers in `tuner review`"
+    corrected = (
+        f"{counted(findings.corrected, 'label')} added or changed by answers in `tuner review`"
+    )
     facts = {
         "Format": findings.format,
         "Images": f"{findings.images:,}{folder}",

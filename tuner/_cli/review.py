@@ -1,10 +1,17 @@
 """The `review` command, which lists doubtful labels or asks about them in the labelling page."""
 
+import json
 from argparse import ArgumentParser, Namespace
+from functools import partial
+from typing import NoReturn
 
+from search_spaces.errors import UserError
+from tuner._cli.annotate import access_of, add_serving_flags
 from tuner._cli.flags import add_dataset_flags, parse_assignments
 from tuner._cli.output import (
     Output,
+    encodable,
+    open_in_browser,
     paragraphs,
     printable_errors,
     table,
@@ -20,10 +27,13 @@ def add_review_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     text = f"how many labels, and how many images, to list (default: {DEFAULT_TOP})"
     add("--top", type=int, default=DEFAULT_TOP, metavar="N", help=text)
+    text = "ask about them in the labelling page; the answers correct the dataset"
+    add("--serve", action="store_true", help=text)
     text = "also list test labels, although correcting only those inflates test scores"
     add("--include-test", action="store_true", help=text)
     text = "choose the backbone, or simulate labels as a sweep does; repeatable"
     add("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
+    add_serving_flags(parser)
 
 
 @printable_errors()
@@ -36,11 +46,37 @@ def run_review(arguments: Namespace) -> Output:
         arguments.include_test,
         arguments.workspace,
     )
+    if arguments.serve:
+        _serve(arguments, request)
+    if arguments.port is not None:
+        raise UserError("--port is for the labelling page. Add --serve.")
     from tuner._review import command
 
     with open_progress() as progress:
         result = command.run_review(request, progress).result
     return result._to_json(), _describe(result)
+
+
+def _serve(arguments: Namespace, request: ReviewRequest) -> NoReturn:
+    access = access_of(arguments)
+    from tuner._review import command, serving
+
+    serving.check_servable(request)
+    with open_progress() as progress:
+        review = command.run_review(request, progress)
+    on_start = partial(_print_start_as_json if arguments.json else _print_start, review.result)
+    serving.serve_review(request, review, access, arguments.port, on_start)
+
+
+def _print_start(result: ReviewResult, url: str) -> None:
+    text = paragraphs(_heading(result), _warnings(result), [f"The page is at {url}"])
+    print(encodable(text), "Ctrl-C stops it.", sep="\n", flush=True)
+    open_in_browser(url)
+
+
+def _print_start_as_json(result: ReviewResult, url: str) -> None:
+    # One line, so that a script can read it while the server keeps running.
+    print(json.dumps({"url": url, **result._to_json()}), flush=True)
 
 
 def _heading(result: ReviewResult) -> list[str]:
@@ -52,7 +88,7 @@ def _heading(result: ReviewResult) -> list[str]:
         f"{result.out_of_fold_map:.1f}.",
     ]
     if result.corrected:
-        lines.append(f"Earlier answers have corrected {counted(result.corrected, 'label')}.")
+        lines.append(f"Earlier answers add or change {counted(result.corrected, 'label')}.")
     return lines
 
 
@@ -61,15 +97,18 @@ def _warnings(result: ReviewResult) -> list[str]:
 
 
 def _describe(result: ReviewResult) -> str:
+    from trainables.data.benchmarks.catalogue import DATASETS
 
     rows = [("Image", "Class", "Label now", "Wrong or missing", "Split")]
     for each in result.suspects:
         names = printable(each.image), printable(each.class_name)
         rows.append((*names, each.label, f"{each.score:.0f}%", each.split))
     images = ["Label next:", *(f"  {printable(image)}" for image in result.next)]
+    can_serve = result.backbone and result.dataset not in DATASETS
     return paragraphs(
         _heading(result),
         table(rows) if result.suspects else [],
         images if result.next else [],
         _warnings(result),
+        ["To answer these in the labelling page, add --serve."] if can_serve else [],
     )

@@ -64,9 +64,8 @@ def _rows_of_answers(
     row_by_name = {name: row for row, name in enumerate(dataset.ids)}
     found = {}
     for image, answer in answers.items():
-        row = row_by_name.get(image)
-        if row is not None and not (answer.sha256 and digests[row]):
-            found[image] = [row]
+        if image in row_by_name and not (answer.sha256 and digests[row_by_name[image]]):
+            found[image] = [row_by_name[image]]
         else:
             found[image] = rows_by_digest[answer.sha256] if answer.sha256 else []
     return found

@@ -41,7 +41,7 @@ class Findings:
     fingerprint: str
     warnings: tuple[str, ...]
     corrected: int
-    """How many labels the answers given in `tuner review` have changed."""
+    """How many labels the answers given in `tuner review` have added or changed."""
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,12 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor
 
-from trainables.supervision.observed import POSITIVE, UNKNOWN
+from trainables.supervision.observed import UNKNOWN
 
 _WRONG_SHARE = 0.02
-"""The assumed share of the stored positives that are wrong."""
+"""The assumed share of the stored positives that are wrong. They fall evenly on the classes."""
+_MAX_WRONG_SHARE = 0.1
+"""The most for one class. A rare class is hard to learn, and would otherwise seem all wrong."""
 _MISSED_SHARE = 0.05
 """The assumed share of the true positives that a fully labelled row marks as absent."""
 _MAX_POSITIVE_SHARE = 0.5
@@ -48,10 +50,9 @@ def calibrate(scores: np.ndarray, labels: np.ndarray, is_fitted: np.ndarray) -> 
     is_partial = (labels == UNKNOWN).any(axis=1, keepdims=True)
     readings = (labels + 1 + 3 * is_partial).astype(np.int8)
     counts = _histogram(values[is_fitted], readings[is_fitted])
-    wrong_rate = _WRONG_SHARE * float((labels[is_fitted] == POSITIVE).mean())
-    slopes, biases, evidence = _fit(torch.from_numpy(counts), wrong_rate)
+    slopes, biases, evidence = _fit(torch.from_numpy(counts))
     logits = slopes * values + biases
-    return Probabilities(expit(logits), expit(logits + evidence[readings]))
+    return Probabilities(expit(logits), expit(logits + evidence[np.arange(len(slopes)), readings]))
 
 
 def _histogram(values: np.ndarray, readings: np.ndarray) -> np.ndarray:
@@ -65,30 +66,31 @@ def _histogram(values: np.ndarray, readings: np.ndarray) -> np.ndarray:
     return np.reshape(by_class, (-1, len(_BIN_CENTRES), 6))
 
 
-def _reading_probabilities(stated: Tensor, wrong_rate: float) -> tuple[Tensor, Tensor]:
-    """Return the probability of each reading, `[6]`, for an absent class and for a present one.
+def _reading_probabilities(stated: Tensor, wrong_rates: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each reading's probability if a class is absent, `[C, 6]`, and if present, `[6]`.
 
     The readings are negative, unknown and positive in a fully labelled row, and then in a partly
     labelled one. `stated` sets the shares of its negatives and positives that the latter states.
     """
-    if_absent = stated.new_tensor([1 - wrong_rate, 0, wrong_rate])
-    if_present = stated.new_tensor([_MISSED_SHARE, 0, 1 - _MISSED_SHARE])
 
-    def with_partial_rows(full: Tensor, positive_share: Tensor | float) -> Tensor:
-        negative, positive = full[0] * stated[0], full[2] * positive_share
-        return torch.cat([full, torch.stack([negative, 1 - negative - positive, positive])])
+    def readings(positive: Tensor, positive_share: Tensor | float) -> Tensor:
+        full = [1 - positive, torch.zeros_like(positive), positive]
+        negative, positive = (1 - positive) * stated[0], positive * positive_share
+        return torch.stack([*full, negative, 1 - negative - positive, positive], dim=-1)
 
     positive_share = stated[1] * (_MAX_POSITIVE_SHARE + (1 - _MAX_POSITIVE_SHARE) * stated[0])
-    return with_partial_rows(if_absent, 1), with_partial_rows(if_present, positive_share)
+    return readings(wrong_rates, 1), readings(stated.new_tensor(1 - _MISSED_SHARE), positive_share)
 
 
-def _fit(counts: Tensor, wrong_rate: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each class's slope and bias, and the log likelihood ratio of each reading."""
+def _fit(counts: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each class's slope and bias, and the log likelihood ratios of its readings."""
     classes, bins, readings = counts.nonzero(as_tuple=True)
     uses = counts[classes, bins, readings]
     values = torch.from_numpy(_BIN_CENTRES)[bins]
     positives = counts[..., [2, 5]].sum(dim=(1, 2)).double()
-    first_biases = torch.logit((positives + 0.5) / (counts.sum(dim=(1, 2)) + 1))
+    rates = (positives + 0.5) / (counts.sum(dim=(1, 2)) + 1)
+    wrong_rates = torch.minimum(_WRONG_SHARE * rates.mean(), _MAX_WRONG_SHARE * rates)
+    first_biases = torch.logit(rates)
     # Steps in a common class's parameters are scaled down, since its likelihood is the steepest.
     steps = torch.cat([positives, positives, positives.sum().repeat(2)]).add(5).rsqrt()
 
@@ -101,8 +103,8 @@ def _fit(counts: Tensor, wrong_rate: float) -> tuple[np.ndarray, np.ndarray, np.
         present = torch.sigmoid(
             log_slopes.exp()[classes] * values + (first_biases + shifts)[classes]
         )
-        if_absent, if_present = _reading_probabilities(stated.sigmoid(), wrong_rate)
-        likelihood = torch.lerp(if_absent[readings], if_present[readings], present)
+        if_absent, if_present = _reading_probabilities(stated.sigmoid(), wrong_rates)
+        likelihood = torch.lerp(if_absent[classes, readings], if_present[readings], present)
         loss = -(uses * likelihood.log()).sum()
         loss += _SLOPE_PRIOR * (log_slopes - log_slopes.mean()).square().sum()
         loss += _WEAK_PRIOR * torch.cat([log_slopes, shifts, stated]).square().sum()
@@ -112,7 +114,7 @@ def _fit(counts: Tensor, wrong_rate: float) -> tuple[np.ndarray, np.ndarray, np.
     start = np.zeros(len(steps))
     result = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", tol=1e-7)
     log_slopes, shifts, stated = unpack(torch.from_numpy(result.x))
-    if_absent, if_present = _reading_probabilities(stated.sigmoid(), wrong_rate)
+    if_absent, if_present = _reading_probabilities(stated.sigmoid(), wrong_rates)
     # A fully labelled row has no unknown label, so that reading's ratio is 0/0.
     evidence = (if_present / if_absent).log().nan_to_num()
     return log_slopes.exp().numpy(), (first_biases + shifts).numpy(), evidence.numpy()

@@ -45,7 +45,7 @@ def run_review(request: ReviewRequest, progress: Progress) -> Review:
     rows = gather_rows(request, progress)
     labels = rows.labels
     is_test = rows.splits == "test"
-    has_label = labels.any(axis=1)
+    has_label = np.asarray(labels.any(axis=1))
     is_fitted = has_label & ~is_test
     if (units := len(np.unique(rows.units[is_fitted]))) < FOLDS:
         raise UserError(

@@ -7,6 +7,8 @@ from scipy.special import entr
 
 from trainables.supervision.observed import POSITIVE, UNKNOWN
 
+_MIN_POSITIVES = 5
+"""A class with fewer cannot be learnt, so a low score is no reason to doubt its positives."""
 _CANDIDATES = 5000
 """Images are picked from a random sample of this size, since each is compared with every other."""
 _ROWS_AT_ONCE = 4096
@@ -14,7 +16,9 @@ _ROWS_AT_ONCE = 4096
 
 def doubts(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return `[N, C]`: the probability that a label is wrong, or that an unknown one is present."""
-    return np.where(labels == POSITIVE, 1 - probabilities, probabilities)
+    positive = labels == POSITIVE
+    can_judge = positive.sum(axis=0) >= _MIN_POSITIVES
+    return np.where(positive, np.where(can_judge, 1 - probabilities, 0), probabilities)
 
 
 def largest_entries(values: np.ndarray, allowed: np.ndarray, count: int) -> list[tuple[int, int]]:

@@ -55,7 +55,7 @@ class ReviewResult:
     out_of_fold_map: float
     """The mAP of the scores against the stored labels, with unknown ones taken as absent."""
     corrected: int
-    """How many labels the answers so far have changed."""
+    """How many labels the answers so far have added or changed."""
     warnings: tuple[str, ...]
 
     def to_frame(self) -> pd.DataFrame:
