@@ -134,6 +134,7 @@ def study_answer(group: ArmGroup) -> str | None:
 def _competing_arms(group: ArmGroup) -> list[ArmRecord]:
     """Return the varied arms and their bases that have a score, with the highest first."""
     methods = {arm.method for arm in group.varied_arms or group.arms}
+    methods |= {arm.method for arm in group.arms if arm.point}
     bases = [arm for arm in group.arms if not arm.factors and arm.method in methods]
     # A point with the base's own values repeats its scores, and is no rival to it.
     points = [arm for arm in group.varied_arms if not any(repeats(arm, base) for base in bases)]

@@ -17,6 +17,8 @@ import pytest
 import tuner
 from tests.tuner.bundle.private import HOST, SECRET, USER
 from tuner._cli.main import main
+from tuner._jobs.head import _Head
+from tuner._workspace.workspace import Workspace
 
 pytestmark = pytest.mark.end_to_end
 
@@ -165,6 +167,24 @@ def test_a_bundle_replaces_only_a_bundle(bundled, workspace, tmp_path):
         with pytest.raises(tuner.UserError, match=message):
             tuner.report(bundle=tmp_path / name, workspace=workspace)
     assert members_of(tmp_path / "photos.zip") == {"a.jpg": b"mine"}
+
+
+def test_a_bundle_comes_back_from_a_clusters_head(workspace, tmp_path, monkeypatch):
+    """The call and its reply travel as JSON, as they do through Ray's Jobs API."""
+
+    def call(self, operation, write, **arguments):
+        head = _Head(Workspace(workspace), tmp_path)
+        reply = head.operations[operation](**json.loads(json.dumps(arguments)))
+        return json.loads(json.dumps(reply))
+
+    monkeypatch.setattr("tuner._jobs.remote.JobsApi", lambda address: None)
+    monkeypatch.setattr("tuner._jobs.remote.RemoteJobs._call", call)
+    monkeypatch.chdir(tmp_path)
+    result = tuner.report("an", bundle="b.zip", address="http://127.0.0.1:1", quiet=True)
+    assert result.bundle == str(tmp_path / "b.zip")
+    members = members_of(result.bundle)
+    assert b"\ntuner sweep digits an --set weights=files/start.pt" in members["reproduce.sh"]
+    assert_nothing_private(members)
 
 
 def test_the_trials_have_the_results_scores_and_their_curves(studied):

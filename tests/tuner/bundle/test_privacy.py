@@ -58,6 +58,7 @@ def test_two_files_of_one_name_get_two_places():
         ("x = 1  # ~/notes, /home/bob", "x = 1  # PATH, PATH"),
         ("# file:///home/dan/x and s3://bucket/bob", "# PATH and ADDRESS"),
         (f'"""By {USER.title()}\n@ {HOST}, carol."""', '"""By NAME\n@ NAME, NAME."""'),
+        ("# sqlite:////home/dan/a.db -I/lab/space/x", "# PATH/a.db -IPATH"),
         ("#!/usr/bin/env python", None),
         ('a /b/c + base + "/x/y" + f"{home}/tmp/z"  # https://a.org/data/x, square root', None),
         (f"import {USER}", None),

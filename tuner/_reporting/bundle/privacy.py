@@ -104,7 +104,10 @@ class Redactor:
         roots = {*_USUAL_ROOTS, *(each.name for each in Path("/").iterdir())} - set(_SYSTEM_ROOTS)
         start = rf"(?:{_any_of(self._folders)})(?![\w.-])|(?:~|/(?:{_any_of(roots)}))(?=/\w|/\.)"
         in_quotes = rf"""(?<=['"])(?:{start})[^'"\n{{]*(?=['"])"""
-        return re.compile(rf"{in_quotes}|(?:file://|{_BEGINNING})(?:{start})(?:/{_SEGMENT})*")
+        starts = [rf"(?:file://|sqlite:///|{_BEGINNING})(?:{start})"]
+        # A known folder that is not at the top cannot be a part of another path by chance.
+        starts += filter(None, [_any_of(each for each in self._folders if each.count("/") > 1)])
+        return re.compile(rf"{in_quotes}|(?:{'|'.join(starts)})(?:/{_SEGMENT})*")
 
     def _hidden_path(self, match: re.Match[str]) -> str:
         """Keep the name of a file, which helps to understand a message."""
