@@ -157,7 +157,7 @@ class Importer:
         A worker could not run such an import, but it is sent the globals of the function.
         """
         functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-        replacements = {}
+        replacements: dict[_Import, ast.If] = {}
         for statement in dict.fromkeys(each for node in functions for each in _imports_in(node)):
             paths = filter(None, map(self._own_module, _top_level_names(statement)))
             names_a_package = any(path.is_dir() or path.name == "__init__.py" for path in paths)
