@@ -5,8 +5,16 @@ import math
 import numpy as np
 
 Z = 1.96
-PREDICTIONS_TO_MEASURE_PRECISION = math.ceil(Z**2 * 0.25 / 0.05**2)
-"""With this many predictions checked, any precision is known to within 5 points."""
+_MARGIN = 0.05
+
+
+def images_to_measure(labels: np.ndarray) -> int:
+    """Return how many fully labelled images give a precision or a recall to within 5 points.
+
+    `labels` `[N, C]` holds what that share is taken of: the predictions, or the positives.
+    """
+    per_image = max(labels.sum() / len(labels), 0.1)
+    return 10 * math.ceil(Z**2 * 0.25 / _MARGIN**2 / per_image / 10)
 
 
 def wilson(share: np.ndarray, trials: np.ndarray) -> np.ndarray:

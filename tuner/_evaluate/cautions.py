@@ -1,11 +1,10 @@
 """Says which of an evaluation's scores can be trusted, and warns about the others."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from trainables.evaluation.intervals import PREDICTIONS_TO_MEASURE_PRECISION
+from trainables.evaluation.intervals import images_to_measure
 from tuner._datasets.summary import some_of
 from tuner._evaluate.comparison import Comparison
 from tuner._evaluate.figures import Overall, point_scores
@@ -19,9 +18,8 @@ def trust_in(comparison: Comparison) -> dict[str, str]:
     if not comparison.unknown.any():
         return {}
     predicted = comparison.predicted
-    at_most = (predicted & (comparison.positive | comparison.unknown)).sum() / max(
-        predicted.sum(), 1
-    )
+    perhaps_right = predicted & (comparison.positive | comparison.unknown)
+    at_most = perhaps_right.sum() / max(predicted.sum(), 1)
     return {
         "recall": "holds for the known labels, and for all if those were not the easier ones",
         "precision": (
@@ -55,8 +53,7 @@ def cautions(comparison: Comparison, overall: Overall, seen: np.ndarray | None) 
 
 
 def _partial_labels(comparison: Comparison) -> str:
-    per_image = max(comparison.predicted.sum(axis=1).mean(), 0.1)
-    needed = 10 * math.ceil(PREDICTIONS_TO_MEASURE_PRECISION / per_image / 10)
+    needed = images_to_measure(comparison.predicted)
     complete = ~comparison.unknown.any(axis=1)
     return (
         "the labels are partial, and an unknown label counts as negative. Recall can be trusted "

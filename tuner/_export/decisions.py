@@ -1,6 +1,5 @@
 """Chooses an exported model's thresholds from its validation scores, and says what they rest on."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +8,7 @@ import numpy as np
 from search_spaces.errors import UserError
 from trainables.evaluation import thresholds
 from trainables.evaluation.calibration import calibrate, estimate_count, images_to_settle_count
-from trainables.evaluation.intervals import PREDICTIONS_TO_MEASURE_PRECISION
+from trainables.evaluation.intervals import images_to_measure
 from tuner._datasets.summary import some_of
 from tuner._export.selection import ExportRequest, Target
 from tuner._results import LabelCount
@@ -77,6 +76,8 @@ def _by_calibration(
     estimate = None
     if request.k_mean:
         count = LabelCount(request.k_mean, "--k-mean")
+    elif winner.full_validation:
+        count = LabelCount(known, "the validation labels")
     elif winner.k_mean:
         count = LabelCount(max(winner.k_mean, known), "the sweep")
     else:
@@ -97,8 +98,8 @@ def _by_calibration(
         )
     if target := request.target():
         cuts = _meeting(target, calibrated, calibrated)
-        per_image = max((calibrated > cuts).sum() / len(logits), 0.1)
-        images = 10 * math.ceil(PREDICTIONS_TO_MEASURE_PRECISION / per_image / 10)
+        is_precision = target.measure == "precision"
+        images = images_to_measure(calibrated > cuts if is_precision else calibrated)
         warnings.append(
             f"the validation labels are partial, so the {target.measure} is only an estimate, and "
             f"it tends to be too high. `tuner evaluate` on {images:,} fully labelled images would "
