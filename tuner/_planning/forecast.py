@@ -53,7 +53,7 @@ def make_forecast(planner: Planner, guess: Guess) -> Forecast:
                 keys.add(outcome.trial.keys[epoch - 1])
         new_by_stage.append(len(new) - before)
     search = planner.search
-    estimated = bool(search.pruning or search.joint_trials)
+    estimated = search.prune or search.fast or bool(search.joint_trials)
     return Forecast(search.preset.name, plan, new, replayed, tuple(new_by_stage), estimated)
 
 

@@ -225,7 +225,8 @@ class Planner:
         """Return the outcomes of trials that compete with each other, all on the first seed."""
         seed = self.search.first_seed
         outcomes = tuple(self._outcome(method, values, seed) for values in configurations)
-        return prune(outcomes, guessing, self.search.pruning, incumbent)
+        rungs = self.search.rungs(forked=method.warmup is not None)
+        return prune(outcomes, guessing, rungs, incumbent)
 
     def _outcome(self, method: Method, chosen: Mapping[str, Value], seed: int) -> Outcome:
         key = method.name, tuple(chosen.items()), seed

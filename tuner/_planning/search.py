@@ -63,11 +63,12 @@ class Search:
     fast: bool = False
     """Whether large stages go from coarse to fine, and trials race, as under `--search fast`."""
 
-    @property
-    def pruning(self) -> tuple[Rung, ...]:
-        if self.fast:
+    def rungs(self, forked: bool) -> tuple[Rung, ...]:
+        """Return where a stage is pruned. `forked` says that its trials go on from a warm-up."""
+        # Near the initial weights, the eventual winner is often behind, so a race would lose it.
+        if self.fast and forked:
             return RACE
-        return PRUNE if self.prune else ()
+        return PRUNE if self.prune or self.fast else ()
 
     @property
     def seed_numbers(self) -> range:

@@ -23,7 +23,7 @@ class Rung:
 PRUNE = Rung(1 / 4, 1 / 3, 3), Rung(1 / 2, 1 / 3, 3)
 """The rungs of `--prune`."""
 RACE = Rung(1 / 5, 1 / 3, 2), Rung(1 / 2, 0, 1)
-"""The rungs of `--search fast`. `docs/speed.md` says on which curves they were chosen."""
+"""The rungs of `--search fast` after a warm-up."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ def test_a_dry_run_of_cs_cd_expects_about_a_hundred_epochs(workspace):
     estimate = estimate_of(workspace, **FAST | {"settings": settings, "seeds": 3})
     assert [stage.trials for stage in estimate.stages] == [6, 4, 9, 9, 5, 3]
     assert estimate.stages[3].name == "eta × phi, refined"
-    assert estimate.epochs.estimated and 70 <= estimate.epochs.trained <= 110
+    assert estimate.epochs.estimated and 70 <= estimate.epochs.trained <= 120
 
 
 def test_it_is_another_sweep_than_the_staged_or_the_pruned_one(workspace):
@@ -46,8 +46,8 @@ def test_it_is_another_sweep_than_the_staged_or_the_pruned_one(workspace):
 def test_no_stage_ends_below_the_one_before_and_stored_epochs_do_not_change_the_result(workspace):
     plan, work = train_here(workspace, **FAST)
     scores = [stage.leader.score for stage in plan.stages[1:]]
-    assert scores == sorted(scores) and len(work.trained) < 130
-    assert all(1 <= len(stage.ranking) <= 2 for stage in plan.stages)
+    assert scores == sorted(scores) and len(work.trained) < 150
+    assert all(1 <= len(stage.ranking) <= 2 for stage in plan.stages[1:])
 
     train_here(workspace, "cs", **FAST | {"search": "staged"})
     again, work = train_here(workspace, **FAST)
