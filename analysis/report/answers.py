@@ -1,4 +1,7 @@
-"""The sentences that open a report: what won, by how much, and whether that is beyond noise."""
+"""The sentences that open a report: what won, by how much, and whether that is beyond noise.
+
+They put methods in quotation marks, because names such as `an` and `full` are also words.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -26,20 +29,20 @@ def comparison_answer(group: ArmGroup, gaps: Sequence[Gap]) -> str | None:
     if rivals:
         among = " of the methods with partial labels" if bounds else ""
         sentences = [
-            f"On {group.label}, {best} has the highest {score}{among}: {_score(sweeps[best])}.",
+            f"On {group.label}, “{best}” has the highest {score}{among}: {_score(sweeps[best])}.",
             *_lead_sentences(best, rivals, gaps),
         ]
         known = extra_information(sweeps[best])
         if known not in (NOTHING_MORE, extra_information(sweeps[rivals[0]])):
-            sentences.append(f"Unlike {rivals[0]}, it knew {known}.")
+            sentences.append(f"Unlike “{rivals[0]}”, it knew {known}.")
     else:
         sentences = [
-            f"On {group.label}, {best} reaches a {score} of {_score(sweeps[best])}.",
+            f"On {group.label}, “{best}” reaches a {score} of {_score(sweeps[best])}.",
             *_search_sentences(sweeps[best], group),
         ]
     if bounds:
         mean = mean_and_std(sweeps[bounds[0]].test_scores.values())[0]
-        sentences.append(f"With all labels, {bounds[0]} reaches {mean:.2f}.")
+        sentences.append(f"With all labels, “{bounds[0]}” reaches {mean:.2f}.")
     return " ".join(sentences)
 
 
@@ -53,15 +56,19 @@ def _lead_sentences(best: str, rivals: Sequence[str], gaps: Sequence[Gap]) -> It
     leads = {gap.lower: gap for gap in gaps if gap.higher == best}
     runner_up, *others = rivals
     gap = leads.get(runner_up)
-    if gap:
-        yield f"It leads {runner_up} by {_points(gap.over_seeds)}, {_against_both_noises(gap)}."
+    if gap and not gap.over_seeds.mean:
+        yield f"It ties with “{runner_up}”."
+    elif gap:
+        yield f"It leads “{runner_up}” by {_points(gap.over_seeds)}, {_against_both_noises(gap)}."
     else:
-        yield f"It does not lead {runner_up} on the seeds that both have."
+        yield f"It does not lead “{runner_up}” on the seeds that both have."
     beaten = [row for row in others if row in leads and leads[row].is_beyond_noise]
     level = [row for row in others if row in leads and leads[row].within_noise]
     for rows, verdict in ((beaten, "beyond"), (level, "within")):
         if rows:
-            named = listed(rows) if len(rows) <= _MAX_NAMED_RIVALS else f"{len(rows)} other methods"
+            named = listed(f"“{row}”" for row in rows)
+            if len(rows) > _MAX_NAMED_RIVALS:
+                named = f"{len(rows)} other methods"
             yield f"Its lead over {named} is {verdict} noise."
 
 
@@ -112,8 +119,10 @@ def study_answer(group: ArmGroup) -> str | None:
     assert best.sweep
 
     def label(arm: ArmRecord) -> str:
-        is_named = arm.factors or (arm.point and arm.point.name) or not group.varied_arms
-        return group.arm_label(arm) if is_named else f"the base of {group.arm_label(arm)}"
+        if arm.point and arm.point.name:
+            return group.arm_label(arm)
+        name = f"“{group.arm_label(arm)}”"
+        return f"the base of {name}" if group.varied_arms and not arm.factors else name
 
     claim = f"has the highest test {group.score_name}:"
     if not others:
@@ -135,7 +144,7 @@ def _competing_arms(group: ArmGroup) -> list[ArmRecord]:
     """Return the varied arms and their bases that have a score, with the highest first."""
     methods = {arm.method for arm in group.varied_arms or group.arms}
     methods |= {arm.method for arm in group.arms if arm.point}
-    bases = [arm for arm in group.arms if not arm.factors and arm.method in methods]
+    bases = [arm for arm in group.arms if not arm.factors and (arm.point or arm.method in methods)]
     # A point with the base's own values repeats its scores, and is no rival to it.
     points = [arm for arm in group.varied_arms if not any(repeats(arm, base) for base in bases)]
     arms = [arm for arm in (*bases, *points) if arm.test_scores]
@@ -148,7 +157,7 @@ def single_validation_answer(group: ArmGroup) -> str | None:
     for arm in group.varied_arms:
         full = group.reference(arm.method)
         if arm.sweep and full and full.sweep and (gap := seed_difference(arm.sweep, full.sweep)):
-            changes[group.names.method(arm.method)] = gap
+            changes[f"“{group.names.method(arm.method)}”"] = gap
     if not changes:
         return None
     means = sorted(gap.mean for gap in changes.values())

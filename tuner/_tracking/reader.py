@@ -1,19 +1,14 @@
 """Reads MLflow's runs and artifacts into the dataclasses of `analysis.records`."""
 
 import json
-import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
-from mlflow.exceptions import MlflowException
 
 from analysis.records import (
     ArmRecord,
@@ -28,9 +23,9 @@ from analysis.records import (
 from search_spaces.metrics import LABELS, MAP
 from search_spaces.settings import FIRST_RELEASE_HEAD_INIT, Value
 from trainables.evaluation.metrics import score_test_split
-from trainables.io.files import check_version
 from trainables.supervision.observed import draws_labels
 from trainables.worker.segments import SCORES_VERSION
+from tuner._tracking.artifact_reader import ArtifactReader
 from tuner._tracking.run_index import RunIndex, RunsById, RunSummary
 from tuner._tracking.schema import (
     Arm,
@@ -62,9 +57,9 @@ class Reader:
 
     def __init__(self, client: MlflowClient, download_folder: Path) -> None:
         self._client = client
-        self._download_folder = download_folder
+        self._artifacts = ArtifactReader(client, download_folder)
         self._run_index = RunIndex(client)
-        self.warnings: list[str] = []
+        self.warnings = self._artifacts.warnings
         experiments = [each.experiment_id for each in every_page(client.search_experiments)]
         self._experiments = experiments
         self.sweep_runs = _runs_of_kind(client, experiments, Kind.SWEEP)
@@ -77,11 +72,12 @@ class Reader:
         self._seeds_of_study: dict[str, int] = {}
         self._score_files: dict[str, str] = {}
         self._test_metrics: dict[tuple[str, bool], Mapping[str, float]] = {}
-        self._downloads: dict[tuple[str, str], Path | None] = {}
 
     def arms(self, study: Run) -> list[Arm]:
         """Return the study's list of sweeps, without reading the sweeps themselves."""
-        content: StudyJson | None = self._read_json(study, Artifact.STUDY_JSON, Version.STUDY_JSON)
+        content: StudyJson | None = self._artifacts.json(
+            study, Artifact.STUDY_JSON, Version.STUDY_JSON
+        )
         return list(content["arms"]) if content else []
 
     def use_seeds_of(self, study: Run) -> None:
@@ -93,7 +89,9 @@ class Reader:
 
     def seeds_asked(self, study: Run) -> Mapping[str, int]:
         """Return how many seeds the study asked of each sweep, by the sweep's id."""
-        content: StudyJson | None = self._read_json(study, Artifact.STUDY_JSON, Version.STUDY_JSON)
+        content: StudyJson | None = self._artifacts.json(
+            study, Artifact.STUDY_JSON, Version.STUDY_JSON
+        )
         return content.get("seeds", {}) if content else {}
 
     def sources(self, run: Run) -> SourcesJson | None:
@@ -101,12 +99,14 @@ class Reader:
         names = (file.path for file in self._client.list_artifacts(run.info.run_id))
         if Artifact.SOURCES_JSON not in names:
             return None
-        content: SourcesJson = self._read_json(run, Artifact.SOURCES_JSON, Version.SOURCES_JSON)
+        content: SourcesJson = self._artifacts.json(
+            run, Artifact.SOURCES_JSON, Version.SOURCES_JSON
+        )
         return content
 
     def study(self, run: Run, arms: Sequence[Arm]) -> StudyRecord:
         """Read the sweeps of these arms, which may be only some of the study's."""
-        content: StudyJson = self._read_json(run, Artifact.STUDY_JSON, Version.STUDY_JSON)
+        content: StudyJson = self._artifacts.json(run, Artifact.STUDY_JSON, Version.STUDY_JSON)
         return StudyRecord(
             run.data.params[Param.STUDY],
             run.info.run_id,
@@ -139,7 +139,7 @@ class Reader:
     def scores(self, seed: TrialRecord) -> Scores | None:
         """Return the logits and labels of one seed of the winner, if they were stored."""
         name = self._score_files.get(seed.run)
-        return self._read_arrays(seed.run, name, SCORES_VERSION) if name else None
+        return self._artifacts.arrays(seed.run, name, SCORES_VERSION) if name else None
 
     def test_metrics(self, seed: TrialRecord, skip_empty_classes: bool) -> Mapping[str, float]:
         """Compute every metric from the seed's stored logits, which all releases have kept."""
@@ -155,7 +155,7 @@ class Reader:
         name = Artifact.example_images(sweep.data_fingerprint)
         for run in reversed(self.study_runs):
             if name in run.data.tags.get(Tag.FILES, ""):
-                return self._read_arrays(run.info.run_id, name, Version.EXAMPLE_IMAGES)
+                return self._artifacts.arrays(run.info.run_id, name, Version.EXAMPLE_IMAGES)
         return None
 
     def has_deleted_runs(self, sweep_id: str) -> bool:
@@ -177,7 +177,9 @@ class Reader:
         return nodes
 
     def _read_sweep(self, run: Run) -> SweepRecord | None:
-        content: SweepJson | None = self._read_json(run, Artifact.SWEEP_JSON, Version.SWEEP_JSON)
+        content: SweepJson | None = self._artifacts.json(
+            run, Artifact.SWEEP_JSON, Version.SWEEP_JSON
+        )
         if not content:
             return None
         tags = run.data.tags
@@ -297,56 +299,6 @@ class Reader:
             test_metrics={name: metrics[key] for name, key in _TEST_KEYS.items() if key in metrics},
             key=tags.get(Tag.KEY, ""),
         )
-
-    def _read_json(self, run: Run, name: str, version: int) -> Any:
-        """Return the content of a JSON artifact, or None if it cannot be read."""
-        label = Path(f"run {run.info.run_id}")
-        check_version(label, int(run.data.tags[Tag.VERSION]), Version.RUNS)
-        path = self._download(run.info.run_id, name)
-        if path is None:
-            return None
-        try:
-            content = json.loads(path.read_bytes())
-        except ValueError:
-            self._warn_unreadable(run.info.run_id, name)
-            return None
-        if content:
-            check_version(label / name, content["version"], version)
-        return content
-
-    def _read_arrays(self, run_id: str, name: str, version: int) -> Scores | None:
-        path = self._download(run_id, name)
-        if path is None:
-            return None
-        try:
-            with np.load(path) as file:
-                arrays = {key: file[key] for key in file.files if not key.endswith("_ids")}
-            found = int(arrays["version"])
-        except (EOFError, KeyError, OSError, ValueError, zipfile.BadZipFile, zlib.error):
-            self._warn_unreadable(run_id, name)
-            return None
-        check_version(path, found, version)
-        return arrays
-
-    def _download(self, run_id: str, name: str) -> Path | None:
-        if (run_id, name) not in self._downloads:
-            folder = self._download_folder / run_id
-            folder.mkdir(exist_ok=True)
-            try:
-                path = self._client.download_artifacts(run_id, name, str(folder))
-                self._downloads[run_id, name] = Path(path)
-            except (MlflowException, OSError):
-                self._downloads[run_id, name] = None
-                self._warn_unreadable(run_id, name)
-        return self._downloads[run_id, name]
-
-    def _warn_unreadable(self, run_id: str, name: str) -> None:
-        warning = (
-            f"cannot read {name} of run {run_id}, so the report leaves it out. If the file is "
-            "missing, run that run's command again in the workspace that trained it."
-        )
-        if warning not in self.warnings:
-            self.warnings.append(warning)
 
 
 def _label_seed(settings: Mapping[str, str], content: SweepJson) -> Value | None:

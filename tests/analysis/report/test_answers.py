@@ -19,7 +19,7 @@ def summary_of(*sweeps, studies=(), **options):
 @pytest.mark.parametrize(
     ("scores", "expected"),
     [
-        ([62, 62.1, 62.2], "It leads an by 8.00 points, which is beyond the noise of both"),
+        ([62, 62.1, 62.2], "It leads “an” by 8.00 points, which is beyond the noise of both"),
         ([62, 52, 57.3], "by 3.00 points, which is within the noise of the seeds, so it is not"),
         ([54.01, 54.11, 54.21], "by 0.01 points, which is within the noise of the test images"),
         ([62], "by 8.00 points, but one seed cannot tell"),
@@ -27,14 +27,18 @@ def summary_of(*sweeps, studies=(), **options):
 )
 def test_it_says_what_won_by_how_much_and_whether_that_is_noise(scores, expected):
     text = summary_of(sweep("an", [54, 54.1, 54.2]), sweep("wan", scores))
-    assert text.startswith("On coco (probe), wan has the highest test mAP: ") and expected in text
+    assert text.startswith("On coco (probe), “wan” has the highest test mAP: ") and expected in text
+
+
+def test_equal_scores_are_a_tie():
+    assert "It ties with “wan”." in summary_of(sweep("an", [54, 55]), sweep("wan", [54, 55]))
 
 
 def test_all_labels_do_not_win_and_extra_knowledge_is_named():
     sweeps = sweep("full", [70] * 3), sweep("an", [54] * 3), sweep("cs", [60] * 3, knows=["k_mean"])
     text = summary_of(*sweeps)
-    assert "cs has the highest test mAP of the methods with partial labels: 60.00 ± 0.00" in text
-    assert "Unlike an, it knew the mean label count. With all labels, full reaches 70.00." in text
+    assert "“cs” has the highest test mAP of the methods with partial labels: 60.00 ± 0.00" in text
+    assert "“an”, it knew the mean label count. With all labels, “full” reaches 70.00." in text
 
 
 def test_a_single_sweep_names_its_winning_configuration():
@@ -51,9 +55,9 @@ def test_a_study_compares_its_best_point_with_the_base_and_the_lowest():
         ablation_arm("mine", "cs", [50, 51, 52], lr=1.0),
     ]
     text = summary_of(studies=[study_of(*arms)])
-    assert "In the study mine on coco (probe), cs lr=0.1 has the highest test mAP" in text
-    assert "It leads the base of cs by 0.50 points, which is within the noise of the seeds" in text
-    assert "It leads the lowest, cs lr=1, by 10.50 points, which is beyond the noise" in text
+    assert "In the study mine on coco (probe), “cs lr=0.1” has the highest test mAP" in text
+    assert "leads the base of “cs” by 0.50 points, which is within the noise of the seeds" in text
+    assert "leads the lowest, “cs lr=1”, by 10.50 points, which is beyond the noise" in text
 
 
 def test_a_report_without_scores_claims_nothing():
@@ -66,7 +70,7 @@ def test_further_answers_open_their_section():
     document, _ = build_report(loose=[sweep("an", [55], name=n, dataset=n) for n in "abcde"])
     (comparison,) = (each for each in document.blocks[2:] if each.title == "Comparison")
     assert len(document.blocks[0].blocks) == 4 + 1
-    assert comparison.blocks[0].startswith("On e (probe), an reaches")
+    assert comparison.blocks[0].startswith("On e (probe), “an” reaches")
 
 
 def key_of(document):

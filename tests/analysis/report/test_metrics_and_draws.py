@@ -40,7 +40,7 @@ def test_each_metric_gets_its_tables_gaps_and_answer():
     assert tables["table1"].header == ["Method", "coco (probe)"]  # The paper published only mAP.
     assert [row[1].number for row in tables["table1-map"].rows] == [55, 61]
     assert tables["gaps"].rows[0][3].number == pytest.approx(wan - an)
-    assert f"wan has the highest test OF1: {wan:.2f}" in document.blocks[0].blocks[0]
+    assert f"“wan” has the highest test OF1: {wan:.2f}" in document.blocks[0].blocks[0]
     usual = tables["metrics-coco-probe"]
     assert usual.rows[0][usual.header.index("OF1")].number == pytest.approx(an)
 
