@@ -128,6 +128,36 @@ def test_a_method_gives_the_cpus_results_on_apples_gpu(run, workspace, name):
         assert_syncs_a_step(training, 3 if method.loss.strong_view else 1)
 
 
+PLUGIN = """
+import functools, torch
+from torch import nn
+from tuner.plugin import built_in, method
+
+class Mine(built_in("cs_cd")):
+    reads_features = True
+
+    def compute(self, logits, batch):
+        return super().compute(logits, batch) + batch.features.square().mean()
+
+MINE = method(
+    "mine",
+    Mine,
+    head=nn.Linear,
+    backbone=lambda: nn.Conv2d(3, 8, 4, stride=4),
+    augmentation=lambda: lambda image: image.flip(1),
+    optimizer=functools.partial(torch.optim.SGD, momentum=0.9, foreach=False),
+)
+"""
+
+
+def test_a_plugins_parts_give_the_cpus_results(run, workspace, tmp_path):
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    request = {"plugins": [str(tmp_path / "mine.py")], "settings": QUICK | SMALL}
+    reference, *others = run(runs.train_on_each, [None, A100, APPLE], workspace, "mine", **request)
+    for training in others:
+        assert_same_results(training, reference)
+
+
 @pytest.mark.parametrize(
     ("preset", "settings"),
     [

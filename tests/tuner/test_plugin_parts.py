@@ -8,7 +8,7 @@ import torch
 
 from tests.support import QUICK, TINY_PROBE, setups_of, sweep_of, train_here, trial_of
 from trainables.training.loop import Pack
-from trainables.training.state import member_state
+from trainables.training.state import member_state, restore_member
 from tuner import UserError
 from tuner.plugin import check
 
@@ -131,13 +131,35 @@ class Head(MlDecoder):
     torch.testing.assert_close(member_state(own, 0), member_state(built_in, 0))
 
 
-@pytest.mark.parametrize("name", ["hill", "cs_cd", "role"])
+@pytest.mark.parametrize("name", ["ll_cp", "cs_cd", "role"])
 def test_a_subclass_inherits_the_search_and_the_numbers(name, plugin, workspace):
     request = plugin(f'class Mine(built_in("{name}")): pass\nMINE = method("mine", Mine)')
     with sweep_of(workspace, "mine", **request) as own, sweep_of(workspace, name) as built_in:
         assert own.search.stages == built_in.search.stages
     packs = trained(workspace, "mine", {}, **request), trained(workspace, name, {})
     assert (packs[0].logits("val") == packs[1].logits("val")).all()
+
+
+def test_a_wrapped_loss_keeps_its_state(plugin, workspace):
+    request = plugin("""
+class Mine(Loss):
+    parameters, knows = built_in("ll_cp").parameters, built_in("ll_cp").knows
+    def __init__(self, context):
+        super().__init__(context)
+        self.inner = built_in("ll_cp")(context)
+    def before_epoch(self, predictions):
+        self.inner.before_epoch(predictions)
+    def compute(self, logits, batch):
+        return self.inner(logits, batch)
+MINE = method("mine", Mine, [{"delta": [20]}])""")
+    own, built_in = (
+        trained(workspace, "mine", {}, **request),
+        trained(workspace, "ll_cp", {"delta": 20}),
+    )
+    ((setup, phase),) = setups_of(workspace, "mine", settings=SMALL, **request)
+    resumed = Pack(setup, [phase.parameters], torch.device("cpu"), restoring=True)
+    restore_member(resumed, 0, member_state(own, 0))
+    assert resumed.train_epoch(3) == built_in.train_epoch(3)
 
 
 def test_a_built_in_loss_without_parts_keeps_its_keys(plugin, workspace):

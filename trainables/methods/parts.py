@@ -17,7 +17,7 @@ from search_spaces.settings import Setting, Value
 from trainables.io.fingerprints import fingerprint
 
 PLUGIN_PREFIX = "plugin:"
-"""How the setting `backbone` starts for a method that brings its own."""
+"""Marks the name of a plug-in's part, as in the setting `backbone` and in tables."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -216,7 +216,8 @@ def _signature(value: Any) -> object:
     kind = type(value).__name__
     if isinstance(value, Tensor) and not nn.parameter.is_lazy(value):
         dense = value.detach().cpu().to_dense().contiguous()
-        content = dense.flatten().view(torch.uint8).numpy()
+        # A contiguous tensor with one element may still have a stride that `view` refuses.
+        content = dense.as_strided([dense.numel()], [1]).view(torch.uint8).numpy()
         return str(value.dtype), tuple(value.shape), hashlib.sha256(content.data).digest()
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).digest()

@@ -14,6 +14,7 @@ from trainables.data.splits import image_hashes
 from trainables.io.files import nearest_existing
 from trainables.methods.catalogue import METHODS
 from trainables.methods.interface import COSINES
+from trainables.methods.parts import PLUGIN_PREFIX
 from trainables.models.feature_cache import cached_images
 from trainables.plugins.discovery import all_methods
 from tuner._planning.forecast import CPU_MACS_A_SECOND, missing_stores
@@ -89,7 +90,12 @@ def candidate_name(sweep: Sweep) -> str:
     if not trial.spec.backbone:
         return method
     names = ", with class names" if trial.spec.reads_class_names else ""
-    return f"{method} on {trial.settings['backbone']}, {trial.spec.recipe.head} head{names}"
+    return f"{method} on {trial.settings['backbone']}, {head_name(sweep)} head{names}"
+
+
+def head_name(sweep: Sweep) -> str:
+    own = sweep.search.method.parts.head
+    return PLUGIN_PREFIX + own.name if own else sweep.first_trial.spec.recipe.head
 
 
 def _with_defaults(flags: Request, builder: SweepBuilder) -> Request:

@@ -10,6 +10,7 @@ import numpy as np
 from trainables.evaluation.metrics import mean_average_precision, score_test_split
 from trainables.models.backbones import NO_BACKBONE
 from trainables.worker.segments import SegmentFolder
+from tuner._auto.candidates import head_name
 from tuner._planning.plan import SweepPlan
 from tuner._results import (
     AutoResult,
@@ -114,7 +115,7 @@ def _row(finalist: Finalist, weight: float) -> LeaderboardRow:
     return LeaderboardRow(
         method=winner.method,
         backbone=str(winner.settings.get("backbone", NO_BACKBONE)),
-        head=winner.recipe["head"],
+        head=head_name(finalist.sweep),
         val_map=winner.val_map,
         class_names=finalist.sweep.first_trial.spec.reads_class_names,
         weight=weight,

@@ -1,6 +1,7 @@
 """A model with a plug-in's head and backbone is exported, and predicts without the plug-in."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,6 +65,13 @@ def test_it_scores_as_in_training_without_the_plugin(preset, tmp_path, workspace
     # A cache holds tokens in fp16.
     np.testing.assert_allclose(scores, probabilities(stored["test_logits"][:17]), atol=1e-3)
     assert scores.std(axis=0).max() > 1e-2 and str(tmp_path).encode() not in out.read_bytes()
+
+
+def test_a_stored_model_with_graphs_still_gives_its_scores():
+    folder = Path(__file__).parents[2] / "stored" / "traced"
+    pixels = next(iter(decode_chunks(make_digits().test.pictures[:2], 32, 1)))
+    scores = ExportedModel.load(folder / "model.safetensors").scores({32: pixels})
+    np.testing.assert_allclose(scores, json.loads((folder / "scores.json").read_text()), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["aten.from_file.default", "aten.save.default", "os.system.call"])
