@@ -177,6 +177,8 @@ class SweepRecord:
     """The method's own line of description, if it was recorded."""
     shown_scores: Mapping[int, float] | None = None
     """A report makes a copy of the record for each metric that it shows, with its scores here."""
+    has_epochs: bool = True
+    """Whether the method is trained epoch by epoch, as `logistic` and `zero_shot` are not."""
 
     @property
     def has_all_labels(self) -> bool:

@@ -39,8 +39,6 @@ TABLE_1 = ("full", "an", "role", "em_apl", "ll_r_boostlu", "gr", "cs", "cs_cd", 
 """The methods in Table 1 of the cardinality paper."""
 LOGISTIC_BASELINE = "logistic"
 """The method that is added to every comparison on frozen features."""
-METHODS_WITHOUT_EPOCHS = LOGISTIC_BASELINE, "zero_shot"
-"""The methods that are not trained in epochs, and that give the same model for every seed."""
 FROZEN_SUBSTITUTES = {"ll_r_boostlu": "ll_r"}
 """For each method that needs a spatial feature map, its replacement on frozen features."""
 

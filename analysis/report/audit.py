@@ -20,7 +20,7 @@ from analysis.report.sweep_checks import check_sweep
 from analysis.stats.uncertainty import PairedDifferences
 from search_spaces.metrics import LABELS
 from search_spaces.settings import assignments
-from search_spaces.studies import LOGISTIC_BASELINE, METHODS_WITHOUT_EPOCHS
+from search_spaces.studies import LOGISTIC_BASELINE
 
 _SEEDS_FOR_A_SIGN_TEST = 6
 """With fewer seeds, even winning on all of them is not significant at 5% in a sign test."""
@@ -130,7 +130,7 @@ def _check_fairness(group: ArmGroup) -> Iterator[Finding]:
         {
             row: sweep.scored_seeds[0].epochs
             for row, sweep in sweeps.items()
-            if sweep.scored_seeds and sweep.method not in METHODS_WITHOUT_EPOCHS
+            if sweep.scored_seeds and sweep.has_epochs
         }
     )
     if len(epochs) > 1:

@@ -23,6 +23,7 @@ from analysis.records import (
 from search_spaces.metrics import LABELS, MAP
 from search_spaces.settings import FIRST_RELEASE_HEAD_INIT, Value
 from trainables.evaluation.metrics import score_test_split
+from trainables.methods.catalogue import METHODS
 from trainables.supervision.observed import draws_labels
 from trainables.worker.segments import SCORES_VERSION
 from tuner._tracking.artifact_reader import ArtifactReader
@@ -190,6 +191,8 @@ class Reader:
         planned_seeds = self._seeds_of_study.get(tags[Tag.OWNER], content["seeds"])
         best = _with_prefix(Tag.BEST_PREFIX, tags)
         metric = content.get("metric", MAP)
+        # Earlier releases did not record `has_epochs`.
+        built_in = METHODS.get(settings[Param.METHOD])
         return SweepRecord(
             id=tags[Tag.OWNER],
             run=run.info.run_id,
@@ -220,6 +223,7 @@ class Reader:
             metric=metric,
             label_seed=_label_seed(settings, content),
             summary=content.get("summary", ""),
+            has_epochs=content.get("has_epochs", not built_in or built_in.has_epochs),
         )
 
     def _changed_settings(

@@ -271,6 +271,7 @@ class SweepJson(TypedDict):
     """The metric that selects. It is mAP in earlier releases."""
     summary: NotRequired[str]
     """The method's line in `tuner list`."""
+    has_epochs: NotRequired[bool]
 
 
 Arm = Mapping[str, Any]

@@ -26,6 +26,7 @@ def sweep_json(request: Request, search: Search, trial: Trial) -> SweepJson:
         prune=search.prune,
         metric=search.metric,
         summary=search.method.summary,
+        has_epochs=search.method.has_epochs,
         seeds=search.seeds,
         ablation=request.ablation,
         stages=[
