@@ -36,7 +36,8 @@ COMPONENTS = 400
 """The logistic regression reads only this many principal components, to save time."""
 STRENGTHS = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
 """The values of `c`. Each rule and number of answers takes the best on the first seed's val."""
-RULES = ("random", "uncertainty", "review")
+RULES = ("random", "uncertainty", "coverage")
+"""`tuner review` uses coverage for images with no label, and random for the others."""
 
 Scorer = Callable[[np.ndarray, float], tuple[float, float]]
 

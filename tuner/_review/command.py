@@ -85,14 +85,19 @@ def run_review(request: ReviewRequest, progress: Progress) -> Review:
 
 
 def _next_rows(rows: ReviewRows, probabilities: np.ndarray, count: int) -> list[int]:
-    """Choose among the train and val images that have unknown labels, one of each set of copies."""
-    has_unknown = ((rows.labels == UNKNOWN) & ~rows.asked).any(axis=1)
+    """Choose among the train and val images that have unknown labels, one of each set of copies.
+
+    Those with no label come first. The others are drawn at random, because no rule chose better
+    among them in `benchmarks/review.py`.
+    """
     is_used = rows.splits != "test"
-    is_done = is_used & ~has_unknown
     is_first_copy = rows.copies == np.arange(len(rows.copies))
-    is_open = is_used & has_unknown & is_first_copy
+    is_open = is_used & is_first_copy & ((rows.labels == UNKNOWN) & ~rows.asked).any(axis=1)
+    has_label = is_used & rows.labels.any(axis=1)
     weights = uncertainty(probabilities, rows.labels)
-    return most_worth_labelling(rows.features, weights, is_open, is_done, count)
+    chosen = most_worth_labelling(rows.features, weights, is_open & ~has_label, has_label, count)
+    drawn = np.random.default_rng(0).permutation(np.flatnonzero(is_open & has_label))
+    return [*chosen, *drawn[: count - len(chosen)].tolist()]
 
 
 def _map_and_chance(scores: np.ndarray, positive: np.ndarray) -> tuple[float, float]:

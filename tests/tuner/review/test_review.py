@@ -72,6 +72,17 @@ def test_missing_labels_are_found_in_partial_data(kind):
     assert "test" not in SPLITS[list(map(int, result.next))]
 
 
+def test_images_with_no_label_come_before_those_with_some():
+    features, truth = table()
+    labels = observe_positives(truth)
+    labels[:10] = False
+    add_table(features, labels, partial=True)
+    unlabelled = np.flatnonzero(~labels.any(axis=1) & (SPLITS != "test"))
+    offered = list(map(int, tuner.review("table", len(unlabelled) + 5).next))
+    assert sorted(offered[:-5]) == unlabelled.tolist()
+    assert labels[offered[-5:]].any(axis=1).all()
+
+
 def test_test_labels_are_listed_only_on_request_and_never_fitted():
     features, labels = table()
     add_table(features, labels)
