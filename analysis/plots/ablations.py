@@ -7,6 +7,7 @@ import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -29,8 +30,7 @@ from search_spaces.settings import Value, format_value
 _MARKERS = "os^Dv<>"
 _LOGARITHMIC_RATIO = 20
 """Values whose ends are at least this many times apart get a logarithmic axis."""
-_MIN_TICK_GAP = 0.1
-"""Numbers that would be closer than this share of the axis are spaced evenly instead."""
+_CHARACTERS_PER_AXIS = 38
 _MAX_PRINTED_COLUMNS = 8
 _MAX_PRINTED_ROWS = 12
 
@@ -101,7 +101,9 @@ def _lay_out_axis(axes: Axes, values: Sequence[Value]) -> np.ndarray:
         is_logarithmic = numbers.min() > 0 and numbers.max() >= _LOGARITHMIC_RATIO * numbers.min()
         scaled = np.log10(numbers) if is_logarithmic else numbers
         shown = list(tick_positions(len(values)))
-        if np.diff(scaled[shown]).min() >= _MIN_TICK_GAP * np.ptp(scaled):
+        widths = np.array([len(names[index]) for index in shown])
+        gaps = np.diff(scaled[shown]) / np.ptp(scaled) * _CHARACTERS_PER_AXIS
+        if (gaps >= (widths[1:] + widths[:-1]) / 2).all():
             axes.set_xticks(scaled[shown], [names[index] for index in shown])
             return scaled
     set_ticks(axes, names)
@@ -118,14 +120,20 @@ def draw_heat_map(heat_map: HeatMap) -> Figure:
     bar.ax.ticklabel_format(useOffset=False)
     if columns <= _MAX_PRINTED_COLUMNS and rows <= _MAX_PRINTED_ROWS:
         size = 7 if columns <= 5 else 5
+        is_bright = scores > np.nanmin(scores) + 0.55 * (np.nanmax(scores) - np.nanmin(scores))
         for (row, column), score in np.ndenumerate(scores):
             is_missing = math.isnan(score)
-            colour = "black" if is_missing or image.norm(score) > 0.55 else "white"
+            colour = "black" if is_missing or is_bright[row, column] else "white"
             text = "–" if is_missing else f"{score:.2f}"
             axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
     if heat_map.base:
         row, column = heat_map.base
-        frame = {"fill": False, "edgecolor": "red", "linewidth": 1.2, "clip_on": False}
+        frame: dict[str, Any] = {
+            "fill": False,
+            "edgecolor": "red",
+            "linewidth": 1.2,
+            "clip_on": False,
+        }
         axes.fill(
             column + np.array([-1, 1, 1, -1]) / 2, row + np.array([-1, -1, 1, 1]) / 2, **frame
         )

@@ -26,7 +26,7 @@ from analysis.report.study_figures import score_label, study_figures
 from analysis.report.study_rows import repeats, rows_of
 from analysis.report.study_tables import study_tables
 from analysis.stats.metrics import kl_divergence
-from search_spaces.settings import Value, assignments
+from search_spaces.settings import Value
 
 _ValuesByArm = Sequence[Sequence[float]]
 """For each arm, one value for each seed, one value for all seeds, or none if it does not apply."""
@@ -180,8 +180,8 @@ def _ablation_table(
     twin = next((arm for arm in group.arms if base and repeats(arm, base)), None)
     rows = [
         [
-            Cell(f"{arm.method} (base)" if arm is twin else arm.method),
-            Cell(assignments(arm.factors)) if arm.factors else EMPTY_CELL,
+            Cell(group.names.method(arm.method) + (" (base)" if arm is twin else "")),
+            Cell(group.names.assignments(arm.factors)) if arm.factors else EMPTY_CELL,
             mean_cell(own, seed_runs(arm.sweep), digits) if arm.sweep and own else EMPTY_CELL,
             score_cell(arm),
             difference_cell(arm, twin or base) if arm.factors else EMPTY_CELL,

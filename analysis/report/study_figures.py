@@ -32,10 +32,13 @@ def study_figures(group: ArmGroup, rows: Sequence[Row]) -> Iterator[Block]:
     elif axes:
         figures += _lines(group, scored, *next(iter(axes.items())))
         if len(values.get("method", ())) > 1:
-            figures += _heat_maps(group, scored, {"method": values["method"], **axes}, "heat map")
+            from_the_top = {"method": values["method"][::-1], **axes}
+            figures += _heat_maps(group, scored, from_the_top, "heat map")
     elif scored:
         figures.append(_dots(group, scored))
-    yield from figures or [f"Missing: {group.study} on {group.label}, which has no finished point."]
+    yield from figures
+    if not figures:
+        yield f"Missing: {group.study} on {group.label}, which has no finished point."
 
 
 def _in_axis_order(values: Sequence[Value]) -> list[Value]:

@@ -85,7 +85,8 @@ def _parse(command: str) -> tuple[list[str], list[_Flag]]:
     """Split a command that tuner wrote into its first words and its flags."""
     if is_cut_off(command):
         command = command.rpartition(" --")[0]
-    words, flags = [], []
+    words: list[str] = []
+    flags: list[_Flag] = []
     remaining = iter(shlex.split(command))
     for word in remaining:
         if word in _SWITCHES:
