@@ -6,7 +6,7 @@ from trainables.io.fingerprints import fingerprint, sha256_of
 from tuner._annotate.answer_index import AnswerIndex
 from tuner._annotate.messages import HistoryRow, Task
 from tuner._annotate.worklist import Item
-from tuner._datasets.projects.journal import Entry, Subject
+from tuner._datasets.projects.journal import REVIEW, Entry, Subject
 
 HISTORY_LISTS = "mine", "disputed", "incomplete"
 
@@ -32,10 +32,22 @@ def task_of(index: AnswerIndex, person: str, item: Item) -> Task:
         added=_added_since(index, earlier),
         question=item.question,
         score=item.score,
-        present=item.present,
+        present=_present_now(index, item),
         absent=item.absent,
         suggested=item.suggested,
     )
+
+
+def _present_now(index: AnswerIndex, item: Item) -> tuple[str, ...]:
+    """Return the item's labels, as corrected by the questions about the image's other classes."""
+    if index.worklist.mode != REVIEW:
+        return item.present
+
+    def is_present(name: str) -> bool:
+        answers = index.final.get(Subject(item.image, name)) if name != item.question else None
+        return bool(answers[-1].labels) if answers else name in item.present
+
+    return tuple(filter(is_present, index.worklist.classes.names))
 
 
 def history_rows(index: AnswerIndex, person: str, which: str) -> list[HistoryRow]:

@@ -12,7 +12,10 @@ from tuner._annotate.access import access_for
 from tuner._annotate.server import create_app
 from tuner._ports import listen
 
-in_both_browsers = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+# Together, the repeats in Chromium take longer than CI can spare. Other tests use it there.
+in_both_browsers = pytest.mark.parametrize(
+    "browser", [pytest.param("chromium", marks=pytest.mark.slow), "firefox"], indirect=True
+)
 
 
 class Browsers(ExitStack):

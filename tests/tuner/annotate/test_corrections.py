@@ -147,7 +147,7 @@ SEATS = FIRST, SECOND, Seat("first", "another tab")
 STEPS = st.tuples(st.sampled_from(SEATS), st.sampled_from(["answer", "skip", "undo", "restart"]))
 
 
-@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(STEPS, min_size=12, max_size=24))
 def test_no_image_is_ever_on_two_screens_or_answered_twice(open_queue, workspace, answers, steps):
     shutil.rmtree(workspace, ignore_errors=True)

@@ -93,13 +93,16 @@ def test_two_people_label_every_image_with_shuffled_options(serve, open_page, an
     assert pages["second"].inner_text("#question") == "Every image is labelled."
 
 
-def test_ipa_with_names_that_look_like_markup(serve, open_page, answers, classes, tmp_path):
+def test_ipa_with_names_that_look_like_markup(
+    host, open_queue, open_page, answers, classes, photos
+):
     markup = "<img src=x onerror=alert(1)>"
     classes.write_text(json.dumps({"<b>animal": ["cat", markup], "vehicle": ["bus", "car"]}))
-    folder = tmp_path / "one"
-    folder.mkdir()
-    (tmp_path / "photos/00.png").rename(folder / f"{markup} #%.png")
-    page = open_page(serve("ipa", images=folder), person=markup)
+    first, *others = photos.iterdir()
+    first.rename(photos / f"{markup} #%.png")
+    for path in others:
+        path.unlink()
+    page = open_page(host(open_queue("ipa", "one")), person=markup)
     assert page.inner_text("#file") == f"{markup} #%.png"
     press(page, "Enter")
     assert "Nothing is ticked" in page.inner_text("#problem")
@@ -110,6 +113,8 @@ def test_ipa_with_names_that_look_like_markup(serve, open_page, answers, classes
     assert [each.labels for each in answers("one")] == [(markup, "car")]
     page.wait_for_selector("#summary[open]")
     assert page.locator("td").all_inner_texts()[:3] == ["ipa", markup, "1"]
+    press(page, "Escape", "ArrowLeft")
+    assert page.inner_text(".card .answer") == f"{markup}, car" and page.locator("img").count() == 1
 
 
 def test_idle_and_hidden_time_are_left_out(host, open_queue, open_page, answers):
@@ -132,22 +137,24 @@ def test_idle_and_hidden_time_are_left_out(host, open_queue, open_page, answers)
     assert answers()[0].seconds == pytest.approx(6.5)
 
 
-def test_the_page_preloads_and_waits_for_a_server_that_is_down(serve, open_page, answers):
-    server = serve("lpa-1")
+def test_the_page_preloads_and_waits_for_a_server_that_is_down(
+    host, open_queue, open_page, answers
+):
+    server = host(open_queue("lpa-1"))
     page = open_page(server)
     with page.expect_response("**/api/turn") as reply:
         page.reload()
     turn = reply.value.json()
     wait_until_ready(page)
     page.evaluate(AWAIT_LOAD, turn["next_key"])
-    server.stop(signal.SIGKILL)
+    server.stop()
     page.keyboard.type("11")
     page.wait_for_selector("#problem >> text=Not saved yet")
     assert page.inner_text("#file") == turn["task"]["name"] and not answers()
 
     requested = []
     page.on("request", lambda request: requested.append(request.url))
-    serve("lpa-1", port=server.port)
+    host(open_queue("lpa-1"), server.port)
     wait_until_ready(page)
     assert [(each.image, each.labels) for each in answers()] == [(turn["task"]["name"], ("cat",))]
     assert page.get_attribute("#picture img", "src").endswith(turn["next_key"])

@@ -239,8 +239,10 @@ def test_a_review_queue(host, open_page, photos, tmp_path):
     page = open_page(host(TaskQueue(worklist, pytest.fail)))
     hint = "The dataset says yes. The model's score is 3%. Other labels: bus."
     assert page.inner_text("#hint") == hint
-    press(page, "y", "u", "n", "y", "d", "Space")
-    assert page.inner_text("#question") == "Every image is labelled."
+    press(page, "y", "u", "n")
+    assert page.inner_text("#hint").endswith("90%. Other labels: bus.")
+    press(page, "y", "d", "Space")
+    assert page.inner_text("#question") == "Every question is answered."
     found = read_queue_answers(tmp_path)
     assert {name: (a.present, a.absent, a.unknown) for name, a in found.items()} == {
         "00.png": ({"dog"}, {"cat"}, set()),

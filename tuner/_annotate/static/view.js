@@ -7,6 +7,7 @@ const ROWS_IN_ONE_COLUMN = 13;
 const NOTICE_MILLISECONDS = 8000;
 const MODE_NAMES = { "lpa-1": "LPA-I", "lpa-2": "LPA-II", "lpa-3": "LPA-III", ipa: "IPA" };
 
+let isReview = false;
 let noticeTimer = null;
 // The step whose options are shown, which of its lists that is, and how far its first is scrolled.
 let shown = { step: null, list: "", topScroll: 0 };
@@ -40,7 +41,8 @@ export function showNotice(text) {
 }
 
 export function showTitle({ project, mode }) {
-  document.title = `${project} · tuner ${mode === "review" ? mode : "annotate"}`;
+  isReview = mode === "review";
+  document.title = `${project} · tuner ${isReview ? "review" : "annotate"}`;
   byId("project").textContent = project;
   byId("mode").textContent = MODE_NAMES[mode] ?? mode;
 }
@@ -48,7 +50,7 @@ export function showTitle({ project, mode }) {
 export function showProgress(turn, task, editing, person) {
   const [answered, total] = [turn.answered, turn.total].map((n) => n.toLocaleString("en"));
   Object.assign(byId("bar"), { max: turn.total, value: turn.answered });
-  byId("progress").textContent = `${answered} of ${total} labelled, ${turn.yours} by you`;
+  byId("progress").textContent = `${answered} of ${total} ${isReview ? "answered" : "labelled"}, ${turn.yours} by you`;
   byId("file").textContent = task?.name ?? "";
   byId("last").textContent = turn.last ? `Last: ${describe(turn.last)}` : "";
   byId("undo").disabled = !turn.last;
@@ -78,10 +80,10 @@ export function noImageMessage(turn, task) {
   const hint = turn.disagreements
     ? "All is saved, but some answers disagree. Settle them in History."
     : "All is saved. You can close this tab.";
-  return { question: "Every image is labelled.", hint };
+  return { question: isReview ? "Every question is answered." : "Every image is labelled.", hint };
 }
 
-// The bar keeps its height while it waits, so that no option moves from under the pointer.
+// The bar is under the picture, so that no option moves when a suggestion arrives.
 export function showSuggestion(state, accept, pick) {
   const bar = byId("suggestion");
   bar.hidden = !state;
@@ -99,7 +101,7 @@ export function showSuggestion(state, accept, pick) {
   });
   const text = mode === "count" ? `Accept, ${suggested.length} in all` : "Accept";
   const acceptButton = Object.assign(button("Space", text, accept), { id: "accept" });
-  bar.replaceChildren(element("span", "chips", "Suggested", ...chips), acceptButton);
+  bar.replaceChildren(element("span", "chips", element("span", "wide", "Suggested"), ...chips), acceptButton);
 }
 
 export function describe({ kind, labels, count, question, absent }) {

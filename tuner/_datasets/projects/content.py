@@ -13,7 +13,6 @@ from tuner._datasets.projects.project import Project, images_in
 from tuner._datasets.summary import some_of
 
 VERSION = 1
-_CACHE = "digests.json"
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ class _Digests:
 
     def __init__(self, project: Project) -> None:
         self._folder = project.image_folder
-        self._path = project.folder / _CACHE
+        self._path = project.workspace.cache / f"digests-of-{project.name}.json"
         self._cached: dict[str, str] = read_json(self._path, VERSION) or {}
         self._used: dict[str, str] = {}
 
