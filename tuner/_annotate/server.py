@@ -1,6 +1,5 @@
 """The web server of the labelling page, and its routes."""
 
-import asyncio
 import json
 import socket
 import sys
@@ -70,12 +69,11 @@ def create_app(
     def thumbnail(request: Request) -> Response:
         return _jpeg(preview(item_of(request).path, _THUMBNAIL_SIDE))
 
-    async def suggestion(request: Request) -> Response:
+    def suggestion(request: Request) -> Response:
         if suggestions is None:
             raise HTTPException(404)
-        # Waiting here takes none of the threads that serve the images and save the answers.
-        pending = asyncio.wrap_future(suggestions.start(item_of(request)))
-        return _json({"labels": await asyncio.shield(pending)})
+        future = suggestions.start(item_of(request))
+        return _json({"labels": future.result() if future.done() else None})
 
     routes = [
         Route("/", page),

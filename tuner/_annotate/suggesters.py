@@ -9,10 +9,9 @@ from search_spaces.settings import DEFAULT_TEXT_MODEL, HUB_PREFIX
 from trainables.data.pictures import decode
 from trainables.io.fingerprints import FileDigests
 from trainables.models.class_names import embed_classes
-from trainables.models.exported import ExportedModel
 from trainables.models.extractor import Extractor
 from trainables.models.feature_cache import Extraction
-from trainables.models.scorer import Scorer
+from trainables.models.scorer import open_scorer
 from tuner._annotate.suggestions import Suggester
 from tuner._backbones.catalogue import BackboneCatalogue
 from tuner._backbones.weights import default_weights, fetch_weights
@@ -43,7 +42,8 @@ def load_suggester(source: str, project: Project, progress: Progress) -> Suggest
 
 
 def _from_exported(path: Path, classes: tuple[str, ...]) -> Suggester:
-    model = ExportedModel.load(path)
+    scorer = open_scorer(path)
+    model = scorer.model
     if not model.reads_images:
         raise UserError(f"--suggest {path} reads feature tables. Give a model of images.")
     spellings = {fold(name): name for name in classes}
@@ -55,7 +55,6 @@ def _from_exported(path: Path, classes: tuple[str, ...]) -> Suggester:
         )
     names = [spellings[fold(model.classes[column])] for column in columns]
     thresholds = np.array(model.thresholds)[columns]
-    scorer = Scorer(model)
 
     def suggest(image: Path) -> list[str]:
         pixels = {side: np.stack([decode(image, side)]) for side in model.resolutions}

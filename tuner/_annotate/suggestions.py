@@ -1,5 +1,6 @@
 """Computes a model's suggestions in the background, so that the page never waits for them."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -37,24 +38,26 @@ class Suggestions:
         self.source = suggester.source
         self._suggest, self._is_wanted, self._on_failure = suggester.suggest, is_wanted, on_failure
         self._pool = ThreadPoolExecutor(1)
-        self._futures: dict[Item, Future[list[str]]] = {}
+        self._lock = threading.Lock()
+        self._futures: dict[Item, Future[list[str] | None]] = {}
 
-    def start(self, item: Item) -> Future[list[str]]:
-        """Return the item's suggestion, finished or not. Call this from one thread only."""
-        future = self._futures.pop(item, None)
-        if future is None or (future.done() and not future.result()):
-            future = self._pool.submit(self._compute, item)
-        self._futures[item] = future
-        if len(self._futures) > _REMEMBERED:
-            del self._futures[next(iter(self._futures))]
-        return future
+    def start(self, item: Item) -> Future[list[str] | None]:
+        """Return the item's suggestion, finished or not. It is None if the item is passed over."""
+        with self._lock:
+            future = self._futures.pop(item, None)
+            if future is None or (future.done() and future.result() is None):
+                future = self._pool.submit(self._compute, item)
+            self._futures[item] = future
+            if len(self._futures) > _REMEMBERED:
+                del self._futures[next(iter(self._futures))]
+            return future
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _compute(self, item: Item) -> list[str]:
+    def _compute(self, item: Item) -> list[str] | None:
         if not self._is_wanted(item):
-            return []
+            return None
         try:
             return self._suggest(item.path)
         except Exception as error:  # Labelling goes on, whatever happens to the model.

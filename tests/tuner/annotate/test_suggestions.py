@@ -112,7 +112,7 @@ def test_images_that_were_passed_are_not_computed_and_a_failure_is_a_warning(ope
     suggestions = Suggestions(Suggester("", suggest), lambda item: item != passed, warnings.append)
     futures = [suggestions.start(item) for item in (first, passed, broken, first)]
     may_finish.set()
-    assert [future.result() for future in futures] == [["cat"], [], [], ["cat"]]
+    assert [future.result() for future in futures] == [["cat"], None, [], ["cat"]]
     assert computed == [first.path, broken.path] and broken.image in warnings[0]
     suggestions.close()
 

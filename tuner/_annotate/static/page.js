@@ -122,7 +122,7 @@ async function findSuggestion(seen) {
   suggested = seen?.length ? seen : (task?.suggested ?? []);
   if (!served.suggestions || !questions || editing || suggested.length) return;
   suggested = null;
-  const labels = await fetchSuggestion(task.key, turn.next_key);
+  const labels = await fetchSuggestion(task.key, turn.next_key, () => task === about);
   if (task !== about) return;
   suggested = served.mode === "lpa-1" ? labels.slice(0, 1) : labels;
   drawSuggestion();

@@ -1,26 +1,22 @@
-// Fetches the model's suggestions for the image on the screen and for the next one.
+// Asks the server for the model's suggestion until it is ready.
 
-const fetches = new Map();
+const POLL_MILLISECONDS = 200;
 
-function start(key) {
-  const controller = new AbortController();
-  const labels = fetch(`api/suggestions/${key}`, { signal: controller.signal })
+// Resolves to the classes, to null while they are being computed, or to none if the request fails.
+const ask = (key) =>
+  fetch(`api/suggestions/${key}`)
     .then((response) => response.json())
     .then((content) => content.labels)
     .catch(() => []);
-  return { controller, labels };
-}
 
-// Resolves to the classes for `key`, or to none if the request fails.
-export async function fetchSuggestion(key, nextKey) {
-  // A browser has few connections to a server, and those that wait here would hold up the answers.
-  for (const [old, { controller }] of fetches) {
-    if (old === key || old === nextKey) continue;
-    controller.abort();
-    fetches.delete(old);
+// Resolves to the classes for `key`, and has the model go on to `nextKey`. It gives up, with null,
+// once `isWanted` returns false.
+export async function fetchSuggestion(key, nextKey, isWanted) {
+  let labels = await ask(key);
+  if (nextKey) ask(nextKey);
+  while (!labels && isWanted()) {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+    labels = await ask(key);
   }
-  for (const wanted of [key, nextKey]) {
-    if (wanted && !fetches.has(wanted)) fetches.set(wanted, start(wanted));
-  }
-  return fetches.get(key).labels;
+  return labels;
 }
