@@ -209,7 +209,7 @@ class LabelCount:
     mean: float
     source: str
     interval: tuple[float, float] | None = None
-    """The 90% interval of an estimate from the scores."""
+    """For an estimate from the scores, the range that fits them."""
     images_to_settle: int | None = None
     """If that is wide, how many fully labelled images would give the mean to within 10%."""
 
