@@ -145,7 +145,7 @@ class SweepRecord:
     versions: Mapping[str, str]
     data_fingerprint: str
     search: str
-    """`staged`, `optuna`, or `published` if it trains the paper's values without a search."""
+    """`staged`, `fast`, `optuna`, or `published` if it trains the paper's values unsearched."""
     prune: bool
     ablation: bool
     """Whether a study ran it with the winning parameters of another sweep, without a search."""

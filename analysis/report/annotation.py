@@ -77,8 +77,8 @@ def annotation_answer(group: ArmGroup) -> str | None:
     counts = "; ".join(f"{verdict} in {count}" for verdict, count in sorted(verdicts.items()))
     low, high = min(gap.mean for gap in gaps), max(gap.mean for gap in gaps)
     return (
-        f"In the study {group.study} on {group.label}, all labels for some images (IPA) lead one "
-        f"label for every image (LPA) by {signed(low)} to {signed(high)} points of test "
+        f"In the study {group.study} on {group.label}, all labels for some images (IPA) differ "
+        f"from one label for every image (LPA) by {signed(low)} to {signed(high)} points of test "
         f"{group.score_name}, at equal cost. Of {len(gaps)} comparisons: {counts}."
     )
 

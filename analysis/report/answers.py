@@ -56,7 +56,7 @@ def _lead_sentences(best: str, rivals: Sequence[str], gaps: Sequence[Gap]) -> It
     leads = {gap.lower: gap for gap in gaps if gap.higher == best}
     runner_up, *others = rivals
     gap = leads.get(runner_up)
-    if gap and not gap.over_seeds.mean:
+    if gap and not round(gap.over_seeds.mean, 2):
         yield f"It ties with “{runner_up}”."
     elif gap:
         yield f"It leads “{runner_up}” by {_points(gap.over_seeds)}, {_against_both_noises(gap)}."
@@ -133,6 +133,9 @@ def study_answer(group: ArmGroup) -> str | None:
     rival = next(iter(bases or others), None)
     for arm in [rival, *(lowest for lowest in others[-1:] if lowest is not rival)]:
         if not (arm and arm.sweep and (gap := seed_difference(best.sweep, arm.sweep))):
+            continue
+        if not round(gap.mean, 2):
+            sentences.append(f"It ties with {label(arm)}.")
             continue
         name = label(arm) if arm is rival else f"the lowest, {label(arm)},"
         verb = "leads" if gap.mean >= 0 else "trails"  # It can, on the seeds that both have.

@@ -59,8 +59,8 @@ class Setup:
         given = {**sweep.changed, **sweep.own}
         special = dict(pair for pair in given.items() if pair not in shown_elsewhere)
         details = [names.assignments(special)] if special else []
-        if sweep.search == "optuna":
-            details.append("optuna")
+        if sweep.search in ("fast", "optuna"):
+            details.append(sweep.search)
         elif sweep.search == "published":
             details.append("published values")
         if sweep.prune:

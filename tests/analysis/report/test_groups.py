@@ -58,3 +58,9 @@ def test_the_latest_study_is_shown_even_if_it_reuses_an_older_sweep():
     table = tables_of(*studies)[0]
     assert [(row[0].text, row[1].number) for row in table.rows] == [("wan", 50), ("aaa", 60)]
     assert "Published" not in table.note
+
+
+def test_a_fast_search_does_not_replace_the_staged_one():
+    fast = sweep("cs", [59], name="fast", search="fast", started=2)
+    rows = table_of("table1", sweep("cs", [60]), fast).rows
+    assert [(row[0].text, row[1].number) for row in rows] == [("cs", 60), ("cs (fast)", 59)]
