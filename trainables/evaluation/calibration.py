@@ -22,7 +22,7 @@ _TOTALS_TRIED = 0.05, 0.3, 0.7, 1.2, 1.9, 2.8, 4, 6, 9, 13, 19, 28, 42, 64
 _HOPELESS = 10
 """Larger totals are not tried once the log-likelihood has fallen this far below its best."""
 _MAX_ENTRIES = 500_000
-"""The count is estimated from a sample of about this many logits, to keep it within seconds."""
+"""The count is estimated from a sample of about this many logits, which bounds the time."""
 _MIN_SAMPLE = 500
 _CONSTRAINT_WEIGHT = 10
 """How firmly a fit is held to its total, against a mean log-likelihood for each image."""
@@ -48,7 +48,10 @@ class Calibration:
 
 @dataclass(frozen=True)
 class CountEstimate:
-    """The mean number of labels that an image has, with a 90% interval."""
+    """The mean number of labels that an image has, with 90% of its posterior.
+
+    The interval takes the calibration's form to be right, and on real data it is too narrow.
+    """
 
     mean: float
     low: float

@@ -82,7 +82,7 @@ def _overview(result: EvaluationResult) -> Iterator[str]:
     for measure, name in MEASURES.items():
         low, high = result.intervals[measure]
         constant = getattr(result.baseline, measure, None)
-        beside = "" if constant is None else f"<br>constant answer {constant:.1f}"
+        beside = "" if constant is None else f"<br>constant: {constant:.1f}"
         yield (
             f"<div><dt>{name}</dt><dd><b>{getattr(result, measure):.1f}</b>"
             f"<small>{low:.1f} to {high:.1f}{beside}</small></dd></div>"
@@ -92,8 +92,8 @@ def _overview(result: EvaluationResult) -> Iterator[str]:
         unchecked = " Whether the model was trained on these images could not be checked."
     yield (
         '</dl>\n<p class="note">Scores are in percent, with 95% intervals. The constant answer '
-        f"gives every image the same labels: for micro-F1 {answer}, "
-        f"and for macro-F1 all classes.{unchecked}</p>"
+        f"gives every image the same labels: “{answer}” for micro-F1, "
+        f"and all classes for macro-F1.{unchecked}</p>"
     )
     for warning in result.warnings:
         yield f'<p class="warning"><b>Warning:</b> {_text(warning)}</p>'
@@ -134,23 +134,23 @@ def _card(mistake: Mistake, comparison: Comparison, split: Split) -> str:
         )
     return (
         f"<figure>{picture}<figcaption><b>{_text(comparison.classes[column])}</b><br>"
-        f"score {comparison.scores[row, column]:.3g}, "
+        f"score {comparison.scores[row, column]:.3g}<br>"
         f"threshold {comparison.thresholds[column]:.3g}<br>"
         f"labels: {_text(some_of(labels)) or 'none'}<small>{name}</small></figcaption></figure>"
     )
 
 
 def _class_table(result: EvaluationResult) -> Iterator[str]:
-    headings = "Class", "Support", "Predicted", *CLASS_MEASURES.values(), "Constant F1"
+    headings = "Class", *CLASS_MEASURES.values(), "Constant F1", "Support", "Predicted"
     yield '<h2 id="classes">Classes</h2>\n<div class="scroll" tabindex="0"><table>\n<thead><tr>'
     yield "".join(f'<th scope="col">{heading}</th>' for heading in headings)
     yield "</tr></thead>\n<tbody>"
     for name, scores in result.by_support():
-        cells = [f"{scores.support:,}", f"{scores.predicted:,}"]
+        cells = []
         for measure in CLASS_MEASURES:
             value, interval = getattr(scores, measure), _span(scores.intervals[measure])
             cells.append(f"{value:.1f} <small>{interval}</small>" if scores.has(measure) else "–")
-        cells.append(f"{scores.baseline_f1:.1f}")
+        cells += [f"{scores.baseline_f1:.1f}", f"{scores.support:,}", f"{scores.predicted:,}"]
         row = "".join(f"<td>{cell}</td>" for cell in cells)
         yield f'<tr><th scope="row">{_text(name)}</th>{row}</tr>'
     yield "</tbody></table></div>"

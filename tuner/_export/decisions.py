@@ -96,6 +96,12 @@ def _by_calibration(
             f"{estimate.mean:.1f}. If you know the mean, export again with --k-mean K. Counting "
             f"all the classes of {images} random images would settle it."
         )
+    elif estimate:
+        warnings.append(
+            f"the thresholds assume {estimate.mean:.1f} true labels an image, as the scores "
+            "suggest. That is too few if the known labels are each image's most prominent class. "
+            "If you know the mean, export again with --k-mean K."
+        )
     if target := request.target():
         cuts = _meeting(target, calibrated, calibrated)
         is_precision = target.measure == "precision"

@@ -19,8 +19,9 @@ _LOADER_MODULE = "tuner_model_loader"
 """The name under which a model carries `mlflow_loader.py`. Older models name `tuner`."""
 _PACKAGES = "tuner", "trainables", "search_spaces", "analysis"
 _REQUIREMENTS = (
-    "mlflow filelock numpy pandas pillow pillow-heif psutil safetensors scipy torch".split()
-)  # noqa: SIM905
+    "mlflow", "filelock", "numpy", "pandas", "pillow", "pillow-heif", "psutil", "safetensors",
+    "scipy", "torch",
+)  # fmt: skip
 
 
 def log_model(

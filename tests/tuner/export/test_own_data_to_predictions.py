@@ -318,6 +318,7 @@ def test_a_feature_table_in_any_units_goes_from_training_to_predictions(folder, 
 
 def test_a_clusters_head_sends_back_onnx_that_meets_a_target(folder, tmp_path, monkeypatch):
     """Only Ray's Jobs API is left out: each call goes straight to the head's code, as JSON."""
+    monkeypatch.setenv("TUNER_WORKSPACE", str(folder / "ws"))
     head = _Head(Workspace(folder / "ws"), tmp_path)
 
     def call(self, operation, write, **arguments):

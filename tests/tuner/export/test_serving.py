@@ -1,5 +1,6 @@
 """A logged MLflow model takes images in a request, and runs where tuner is not installed."""
 
+import ast
 import base64
 import json
 import os
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.error import URLError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -22,7 +24,7 @@ from mlflow.pyfunc.scoring_server import invocations
 import tuner
 from tests.random_models import identity_model, member, model_of
 from tests.support import write_picture
-from tuner._export.mlflow_model import _save_pyfunc
+from tuner._export.mlflow_model import _PACKAGES, _REQUIREMENTS, _save_pyfunc
 
 pytestmark = pytest.mark.end_to_end
 
@@ -97,6 +99,29 @@ def test_the_requirements_name_neither_tuner_nor_the_users_project(logged):
     assert "torchvision==" in requirements
     assert "tuner" not in requirements and "ray" not in requirements
     assert not (logged[0] / "uv.lock").exists()
+
+
+def test_loading_a_model_imports_only_its_requirements():
+    """This follows the imports at the top of each module. The slow test below runs them."""
+    waiting, followed, libraries = ["tuner", "tuner._export.mlflow_serving"], set(), set()
+    while waiting:
+        name = waiting.pop()
+        package = name.partition(".")[0]
+        if package not in _PACKAGES:
+            libraries.add("pillow" if package == "PIL" else package.replace("_", "-"))
+        elif name not in followed:
+            followed.add(name)
+            for node in ast.parse(Path(find_spec(name).origin).read_text()).body:
+                if isinstance(node, ast.Import):
+                    waiting += [alias.name for alias in node.names]
+                elif isinstance(node, ast.ImportFrom):
+                    waiting.append(node.module)
+                    is_ours = node.module.startswith(_PACKAGES)
+                    if is_ours and find_spec(node.module).submodule_search_locations:
+                        modules = (f"{node.module}.{alias.name}" for alias in node.names)
+                        waiting += filter(find_spec, modules)
+    standard = {name.replace("_", "-") for name in sys.stdlib_module_names}
+    assert {"torch", "pillow"} < libraries - standard <= set(_REQUIREMENTS)
 
 
 @pytest.mark.slow
