@@ -5,7 +5,7 @@ then trains its winner on several seeds. A field named `run` is the id of an MLf
 """
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
@@ -83,12 +83,18 @@ class StageRecord:
     metric: str = MAP
     """The metric of its trials' scores and curves."""
     run: str = ""
+    refined: bool = False
+    """Whether it tries the neighbours of the previous stage's winner, as in a fast search."""
 
     @property
     def name(self) -> str:
+        return self.name_with(symbol)
+
+    def name_with(self, setting_name: Callable[[str], str]) -> str:
         if self.joint:
             return "optuna"
-        return " × ".join(map(symbol, self.grids)) or "defaults"
+        name = " × ".join(map(setting_name, self.grids)) or "defaults"
+        return f"{name}, refined" if self.refined else name
 
     @property
     def best(self) -> TrialRecord | None:

@@ -44,8 +44,7 @@ class Names:
         return assignments({self.settings.get(name, name): values[name] for name in values})
 
     def stage(self, stage: StageRecord) -> str:
-        is_named_by_grids = stage.grids and not stage.joint
-        return " × ".join(map(self.setting, stage.grids)) if is_named_by_grids else stage.name
+        return stage.name_with(self.setting)
 
     def method_position(self, name: str) -> int:
         """Return the method's place in a table. Those without a display name share the last."""

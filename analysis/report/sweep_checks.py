@@ -18,9 +18,13 @@ def check_sweep(
     yield from _check_failures(sweep, name)
     if sweep.ablation:
         return
-    for stage in sweep.contested_stages:
+    refined = [stage.grids.keys() for stage in sweep.stages if stage.refined]
+    for stage in sweep.stages:
+        is_coarse = not stage.refined and stage.grids.keys() in refined
+        if is_coarse or not stage.best:
+            continue
         # If all scores are equal, the first trial wins only because it comes first.
-        if stage.scores[0] > stage.scores[-1]:
+        if stage.scores[0] > stage.scores[-1] or any(trial.pruned for trial in stage.trials):
             yield from _check_stage_edges(sweep, stage, name, study_arms)
     yield from _check_stage_leads(sweep, name)
     yield from _check_last_epoch(sweep, name)

@@ -103,8 +103,11 @@ class _SweepSection:
         links = [RunLink("stage", stage.run or sweep.run)]
         if stage.best:
             links.append(RunLink("winner", stage.best.run))
+        words = ["optuna"] if stage.joint else list(stage.grids)
+        if stage.refined:
+            words.append("refined")
         return Plot(
-            slug(self._prefix, "optuna") if stage.joint else slug(self._prefix, *stage.grids),
+            slug(self._prefix, *words),
             caption,
             partial(draw_scores, stage, sweep.seed_std, self.names.setting),
             runs=links,

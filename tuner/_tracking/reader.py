@@ -216,7 +216,10 @@ class Reader:
             knowledge=content["knowledge"],
             classes=content["classes"],
             splits={name: SplitRecord(**split) for name, split in content["splits"].items()},
-            stages=tuple(replace(stage, metric=metric) for stage in stages),
+            stages=tuple(
+                replace(stage, metric=metric, refined=planned.get("refined", False))
+                for stage, planned in zip(stages, content["stages"], strict=True)
+            ),
             # The seeds of an earlier command that asked for more keep their runs.
             seeds=tuple(seed for seed in seeds if int(seed.parameters["seed"]) < planned_seeds),
             planned_seeds=planned_seeds,

@@ -236,6 +236,8 @@ class StageJson(TypedDict):
 
     trials: int
     grids: Mapping[str, Sequence[Value]]
+    refined: NotRequired[bool]
+    """Whether it tries only the values around the previous stage's winner."""
 
 
 class SplitJson(TypedDict):

@@ -30,7 +30,11 @@ def sweep_json(request: Request, search: Search, trial: Trial) -> SweepJson:
         seeds=search.seeds,
         ablation=request.ablation,
         stages=[
-            StageJson(trials=search.joint_trials or stage.size, grids=stage.grids)
+            StageJson(
+                trials=search.joint_trials or stage.size,
+                grids=stage.grids,
+                refined=bool(stage.refined_size),
+            )
             for stage in search.stages
         ],
         parameters=[name for name in search.chosen_names if name in shown_parameters],

@@ -104,3 +104,13 @@ def test_a_sensitivity_curve_within_noise_is_named(last_point, expected):
     assert len(found) == bool(expected)
     for text in found:
         assert "test mAP against lr is within seed noise for cs" in text and expected in text
+
+
+def test_a_fast_search_is_checked_against_its_whole_grid():
+    coarse = stage({"lambda": [0.2, 0.4, 0.7]}, [50, 55, 60])
+    whole = {"lambda": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8]}
+    for scores, is_on_edge in (([50, 60, 55], False), ([50, 60, 65], True)):
+        fine = replace(stage({"lambda": [0.6, 0.7, 0.8]}, scores), grids=whole, refined=True)
+        record = sweep("cs", [60, 61, 62], coarse, fine, search="fast")
+        assert ("on the upper edge" in findings_text(record)) == is_on_edge
+    assert [each.name for each in record.stages] == ["λ", "λ, refined"]
