@@ -294,7 +294,14 @@ MISTAKES = {
         HEAD.format("return features"),
         "head=Head",
     ),
-    "line 9: steps changes during training.*buffer": (
+    "line 8: noise is random.*buffer": (
+        "def head(features, classes):\n    layer = nn.Linear(features, classes)\n"
+        "    layer.noise = torch.rand(1)\n"
+        "    layer.register_forward_hook(lambda layer, _, logits: logits + layer.noise)\n"
+        "    return layer",
+        "head=head",
+    ),
+    "line 9: steps is random or changes.*buffer": (
         HEAD.format("self.steps += 1; return super().forward(features) * (self.steps < 999)"),
         "head=Head",
     ),

@@ -223,6 +223,9 @@ def _check_restart(kind: type[_Run], part: Part, spec: TrialSpec, source: Plugin
         expected = unbroken.step()
         watch = Watch(_Holder(unbroken.subject))
         reseed()
+        if kind in (_HeadRun, _BackboneRun):
+            # An export builds these with another seed, so their checkpoint must hold all of them.
+            torch.default_generator.manual_seed(1)
         restarted = kind(part, spec)
         restarted.restore(saved)
         reseed()
@@ -230,7 +233,7 @@ def _check_restart(kind: type[_Run], part: Part, spec: TrialSpec, source: Plugin
     for slot in watch.changes(Watch(_Holder(restarted.subject)).initial).values():
         name = slot.key if isinstance(slot.key, str) else slot.variable.name
         if name != "subject" and not source.is_only_logged(name):
-            problem = f"{name} changes during training, and no checkpoint holds it. {kind.remedy}"
+            problem = f"{name} is random or changes, and no checkpoint holds it. {kind.remedy}"
             raise RefusedPluginError(source.place_of_change(name), problem)
     if not is_repeated:
         raise RefusedPluginError(
