@@ -13,6 +13,7 @@ import yaml
 from search_spaces.errors import UserError
 from tuner._datasets.formats.collector import fold, tidy
 from tuner._datasets.formats.headings import heading_key
+from tuner._datasets.formats.numbering import unnumbered
 from tuner._datasets.formats.separators import Row, guess_separator
 from tuner._datasets.formats.sources import suffix_of
 
@@ -27,7 +28,6 @@ PARENT_HEADING = re.compile(
 )
 _CLASS_LIST_KEYS = {"categories", "classes", "names"}
 _LIST_MARKER = re.compile(r"([-*•]|\d+[.):])\s+")
-_LEADING_NUMBER = re.compile(r"(\d{1,9})\s+(.*)")
 _STARTS_LIKE_YAML = re.compile(r"\s*(#.*\s+)*([\[{]|[^\n:,;]+:\s*(\[|- ))")
 
 
@@ -180,31 +180,14 @@ def _outline_entries(text: str) -> list[ClassEntry]:
             parents.append(name.removesuffix(":"))
             members.append([])
     owners = [
-        parent for parent, group in zip(_unnumbered(parents), members, strict=True) for _ in group
+        parent for parent, group in zip(unnumbered(parents), members, strict=True) for _ in group
     ]
     # The classes may be numbered from the first to the last, or anew in each super-class.
     written = [name for group in members for name in group]
-    names = _unnumbered(written)
+    names = unnumbered(written)
     if names == written:
-        names = [name for group in members for name in _unnumbered(group)]
+        names = [name for group in members for name in unnumbered(group)]
     return [ClassEntry(name, parent) for name, parent in zip(names, owners, strict=True)]
-
-
-def _unnumbered(lines: list[str]) -> list[str]:
-    """Remove the numbers of `1 cat`, `2 dog`, but not those of `10 cent`, `20 cent`, `1 euro`.
-
-    Numbers that count the lines are distinct, start at 0 or 1, and have few gaps. The names are
-    distinct without them, except in a long list such as ImageNet's, which has two cranes.
-    """
-    matches = [match for line in lines if (match := _LEADING_NUMBER.fullmatch(line))]
-    if not matches or len(matches) < len(lines):
-        return lines
-    numbers, names = {int(match[1]) for match in matches}, [match[2] for match in matches]
-    count_lines = (
-        len(numbers) == len(lines) and min(numbers) <= 1 and max(numbers) <= 2 * len(lines)
-    )
-    repeats = len(names) - len(set(map(fold, names)))
-    return names if count_lines and repeats <= len(names) // 100 else lines
 
 
 def _table_entries(path: PurePath, text: str) -> list[ClassEntry]:
@@ -329,7 +312,7 @@ def _list_entries(text: str) -> list[ClassEntry]:
     if all(_LIST_MARKER.match(name) for name in names):
         names = [_LIST_MARKER.sub("", name, count=1) for name in names]
     else:
-        names = _unnumbered(names)
+        names = unnumbered(names)
     if all(":" in name for name in names):
         groups = [name.split(":", 1) for name in names]
         if any("," in members for _, members in groups):
