@@ -112,5 +112,5 @@ def test_a_fast_search_is_checked_against_its_whole_grid():
     for scores, is_on_edge in (([50, 60, 55], False), ([50, 60, 65], True)):
         fine = replace(stage({"lambda": [0.6, 0.7, 0.8]}, scores), grids=whole, refined=True)
         record = sweep("cs", [60, 61, 62], coarse, fine, search="fast")
-        assert ("on the upper edge" in findings_text(record)) == is_on_edge
+        assert ("on the high edge" in findings_text(record)) == is_on_edge
     assert [each.name for each in record.stages] == ["λ", "λ, refined"]
