@@ -1,6 +1,7 @@
 """Says which of an evaluation's scores can be trusted, and warns about the others."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -42,11 +43,11 @@ def cautions(comparison: Comparison, overall: Overall, seen: np.ndarray | None) 
         yield _partial_labels(comparison)
     if images < _FEW_IMAGES:
         yield f"with fewer than {_FEW_IMAGES} images, the overall intervals are too narrow."
-    empty = np.flatnonzero(~comparison.positive.any(axis=0))
-    if len(empty):
+    empty = list(compress(comparison.classes, ~comparison.positive.any(axis=0)))
+    if empty:
         yield (
             f"classes with no positive here ({len(empty):,}) are left out of mAP and macro-F1, "
-            f"where a sweep counts them as 0: {some_of([comparison.classes[c] for c in empty])}."
+            f"where a sweep counts them as 0: {some_of(empty)}."
         )
     if not comparison.unknown.any():
         yield from _against_the_baseline(overall)

@@ -4,6 +4,7 @@ mAP and macro-F1 are means over the classes that have a positive.
 """
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -79,7 +80,7 @@ def score_overall(comparison: Comparison) -> Overall:
     baseline = Baseline(
         **{name: float(values[0]) for name, values in constant.items()},
         map=float(100 * positive.mean(axis=0)[positive.any(axis=0)].mean()),
-        labels=tuple(comparison.classes[column] for column in np.flatnonzero(answer)),
+        labels=tuple(compress(comparison.classes, answer)),
     )
     gains = {name: _around(samples[name] - each, lowest=-100) for name, each in constant.items()}
     return Overall(scores, intervals, baseline, gains)

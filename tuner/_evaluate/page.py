@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterator, Mapping
 from html import escape
 from importlib.resources import files
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +126,7 @@ def _mistakes(comparison: Comparison, split: Split) -> Iterator[str]:
 def _card(mistake: Mistake, comparison: Comparison, split: Split) -> str:
     row, column = mistake.row, mistake.column
     name = _text(split.ids[row])
-    labels = [comparison.classes[each] for each in np.flatnonzero(comparison.positive[row])]
+    labels = list(compress(comparison.classes, comparison.positive[row]))
     jpeg = preview(split.pictures[row], _THUMBNAIL_SIDE) if split.pictures else None
     picture = ""
     if jpeg:

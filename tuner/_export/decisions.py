@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -126,7 +127,7 @@ def _unused_classes(
 ) -> Iterator[str]:
     """Warn about the classes that are common enough to judge, and that are never predicted."""
     is_common = labels.sum(axis=0) >= thresholds.POSITIVES_FOR_OWN_THRESHOLD
-    never = [classes[column] for column in np.flatnonzero(is_common & ~predicted.any(axis=0))]
+    never = list(compress(classes, is_common & ~predicted.any(axis=0)))
     if never:
         cause = f" No threshold gives them that {target.measure}." if target else ""
         yield (
