@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -33,19 +34,23 @@ def apply_answers(
     `digests` has the SHA-256 of each row's image, or "" if it is missing. An answer belongs to
     the content that was shown, so it follows a renamed file, and also holds for its copies.
     """
-    rows_of = _rows_of_answers(dataset, digests, answers)
+    placed = _rows_of_answers(dataset, digests, answers)
     columns = {name: column for column, name in enumerate(dataset.classes)}
     marks: dict[tuple[int, int], int] = {}
     lost_classes: set[str] = set()
-    for image, answer in sorted(answers.items(), key=lambda item: item[1].at):
+    for _, answer, rows in sorted(placed, key=lambda each: each[1].at):
         said = (answer.unknown, UNSURE), (answer.absent, ABSENT), (answer.present, PRESENT)
         for names, mark in said:
             lost_classes |= names - columns.keys()
             known = [columns[name] for name in names if name in columns]
-            marks |= {(row, column): mark for row in rows_of[image] for column in known}
+            for cell in product(rows, known):
+                # "Don't know" does not take back what was said about a copy.
+                if mark != UNSURE or cell not in marks:
+                    marks[cell] = mark
 
     corrected, changed_rows = _with_marks(dataset, marks)
-    lost_images = [image for image, rows in rows_of.items() if not rows]
+    used = {image for image, _, rows in placed if rows}
+    lost_images = [image for image in answers if image not in used]
     in_test = int((dataset.parts[changed_rows] == TEST).sum())
     warnings = _warnings(lost_images, sorted(lost_classes), in_test)
     asked = defaultdict(list)
@@ -56,18 +61,20 @@ def apply_answers(
 
 def _rows_of_answers(
     dataset: OwnDataset, digests: Sequence[str], answers: Mapping[str, ImageAnswer]
-) -> dict[str, list[int]]:
+) -> list[tuple[str, ImageAnswer, list[int]]]:
     """Find each answer's rows by content, or by name if either side's content is not known."""
     rows_by_digest = defaultdict(list)
     for row, digest in enumerate(digests):
         rows_by_digest[digest].append(row)
     row_by_name = {name: row for row, name in enumerate(dataset.ids)}
-    found = {}
+    found = []
     for image, answer in answers.items():
         if image in row_by_name and not (answer.sha256 and digests[row_by_name[image]]):
-            found[image] = [row_by_name[image]]
+            found.append((image, answer, [row_by_name[image]]))
+            by_content = answer.earlier
         else:
-            found[image] = rows_by_digest[answer.sha256] if answer.sha256 else []
+            by_content = answer.by_content
+        found += [(image, each, rows_by_digest[each.sha256]) for each in by_content if each.sha256]
     return found
 
 

@@ -4,7 +4,7 @@
 and undoing an answer brings the earlier label back.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from trainables.io.fingerprints import FileDigests
 from tuner._datasets.corrections import Corrections, apply_answers
 from tuner._datasets.digests import ProgressTracker, hash_inputs
 from tuner._datasets.own_dataset import ANSWERS_FORMAT, TRAIN, OwnDataset
+from tuner._datasets.projects.content import find_moved
 from tuner._datasets.projects.project import load_project, project_names
 from tuner._datasets.projects.queue_answers import ImageAnswer, read_queue_answers
 from tuner._datasets.split_memory import DIGEST_LENGTH
@@ -55,10 +56,7 @@ def read_reviewed(
     so do those that nobody has labelled.
     """
     answers = read_answers(workspace, name)
-    wanted = set(answers)
-    if whole_project and name in project_names(workspace):
-        wanted.update(load_project(workspace, name).images)
-    stored = read_with_images(workspace, name, images, wanted, track)
+    stored = read_with_images(workspace, name, images, answers, track, whole_project)
     _, pictures = stored.locate(images)
     if not (answers and pictures):
         return Reviewed(stored.dataset, pictures)
@@ -75,22 +73,29 @@ def read_with_images(
     workspace: Workspace,
     name: str,
     images: Path | None,
-    wanted: Collection[str],
+    answers: Mapping[str, ImageAnswer],
     track: ProgressTracker,
+    whole_project: bool = False,
 ) -> Stored:
-    """Read a stored dataset. If it is a project's, add the `wanted` images that it lacks.
+    """Read a stored dataset. If it is a project's, add the answered images that it lacks, or all.
 
     They join train, with no label. One that is unreadable stays out, and so does one that is or
     copies an image that was ever in val or test.
     """
     stored = read_own(workspace.datasets, name)
-    if not wanted or stored.dataset.format != ANSWERS_FORMAT:
+    if not (answers or whole_project) or stored.dataset.format != ANSWERS_FORMAT:
         return stored
     folder, _ = stored.locate(images)
     assert folder is not None
+    wanted = set(answers)
+    if name in project_names(workspace):
+        project = replace(load_project(workspace, name), image_folder=folder)
+        shown = (each.sha256 for answer in answers.values() for each in answer.by_content)
+        wanted |= find_moved(project, set(filter(None, shown)), answers)
+        wanted.update(project.images if whole_project else ())
     memory = read_memory(workspace.datasets, name)
     held_out = [record for record in memory.records if record.split != TRAIN] if memory else []
-    names = sorted(set(wanted) - set(stored.dataset.ids) - {record.name for record in held_out})
+    names = sorted(wanted - set(stored.dataset.ids) - {record.name for record in held_out})
     digests, _ = hash_inputs({row: folder / image for row, image in enumerate(names)}, track)
     barred = {record.digest for record in held_out}
     added = [names[row] for row, digest in digests.items() if digest[:DIGEST_LENGTH] not in barred]

@@ -9,6 +9,7 @@ from search_spaces.presets import PRESETS
 from trainables.data.dataset import Dataset
 from trainables.data.splits import image_hashes
 from trainables.io.fingerprints import FileDigests
+from trainables.methods.parts import PLUGIN_PREFIX
 from trainables.models.backbones import BACKBONES, RANDOM
 from trainables.models.feature_cache import cached_images
 from tuner._planning.resolver import SpecResolver
@@ -34,6 +35,13 @@ def check_settings(settings: Mapping[str, object]) -> None:
                 f"review does not take the setting {key}.{nearest_hint(key, _SETTINGS)} "
                 f"It takes: {', '.join(_SETTINGS)}."
             )
+    # A review hides no label unless it is told to, whereas a sweep does so by default.
+    labels = settings.get("labels", "given")
+    for key, needed in (("positives", "random"), ("fraction", "ipa")):
+        if key in settings and labels != needed:
+            raise UserError(f"{key} is read only under labels={needed}. Add --set labels={needed}.")
+    if "label_seed" in settings and settings.keys().isdisjoint({"labels", "noise"}):
+        raise UserError("label_seed has no labels to draw. Add --set labels=random, or noise.")
 
 
 def is_simulation(settings: Mapping[str, object]) -> bool:
@@ -89,9 +97,9 @@ def _backbone_of(winner: Winner) -> dict[str, object]:
     Fine-tuned weights have seen the labels, so such a winner gives its pretrained ones.
     """
     _, model = max(winner.parts, key=lambda part: part[0])
-    if "backbone" not in model.settings:
+    name = model.settings.get("backbone")
+    if name is None or name.startswith(PLUGIN_PREFIX):  # A review loads no plug-in.
         return {}
-    name = model.settings["backbone"]
     settings = {"backbone": name, "weights": model.weights}
     if PRESETS[model.preset].frozen:
         return settings | {key: model.recipe[key] for key in ("resolution", "precision")}

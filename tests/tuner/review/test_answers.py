@@ -106,6 +106,26 @@ def test_answers_follow_the_content_through_replace(truth):
     assert [warning.rpartition(": ")[2] for warning in unused] == ["'01.png'.", "'red'."]
 
 
+def test_an_answer_outlives_a_later_one_about_another_file_of_its_name(truth):
+    add(truth)
+    answer("00.png", "blue", present=("blue",))
+    Path("photos/00.png").rename("photos/moved.png")
+    Path("photos/01.png").rename("photos/00.png")
+    add(truth.rename(index={"00.png": "moved.png", "01.png": "00.png"}))
+    answer("00.png", "red", present=("red",))
+    labels = loaded()
+    assert (labels["moved.png"][1:], labels["00.png"][1:]) == ((1, 0, 1), (1, 1, 0))
+
+
+def test_dont_know_about_a_copy_takes_no_answer_back(truth):
+    shutil.copy("photos/00.png", "photos/14.png")
+    add(truth)
+    answer("00.png", "blue", present=("blue",))
+    answer("14.png", "blue")
+    labels = loaded()
+    assert labels["00.png"] == labels["14.png"] == ("train", 1, 0, 1)
+
+
 def test_a_whole_image_answer_completes_a_partial_row_and_its_count(truth):
     add(truth.assign(count=truth.sum(axis=1)), partial=True)
     answer("00.png", present=("red", "green"), absent=("blue",))
@@ -165,6 +185,9 @@ def test_a_projects_unlabelled_images_are_offered_and_stay_in_train(truth, check
     before.pop("69.png", None)
     assert loaded() == before | dict.fromkeys(new, ("train", 1, 0, 0))
     assert check()["corrected"] == 30
+    (photos / new[0]).rename(photos / "moved.png")
+    assert loaded()["moved.png"] == ("train", 1, 0, 0)
+    (photos / "moved.png").rename(photos / new[0])
     annotate(new)
     assert {split for image, (split, *_) in loaded().items() if image in new} == {"train"}
 

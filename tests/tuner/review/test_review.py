@@ -16,6 +16,8 @@ from tuner._cli.main import main
 from tuner._progress import SILENT
 from tuner._review.result import ReviewRequest
 from tuner._review.rows import gather_rows
+from tuner._workspace.winners import all_winners, save_winner
+from tuner._workspace.workspace import Workspace
 
 SPLITS = np.array(["train", "val", "train", "test", "train"] * 120)
 
@@ -134,6 +136,12 @@ def test_the_winners_backbone_and_its_cached_features_are_used(truth):
     assert tuner.review("colours").backbone == "tiny"
     assert sorted(Path("tuner-workspace/cache").glob("features-*")) == cached
 
+    workspace = Workspace.locate(None)
+    (winner,) = all_winners(workspace)
+    of_plugin = {**winner.settings, "backbone": "plugin:Own"}
+    save_winner(workspace, replace(winner, sweep="other", finished="9999", settings=of_plugin))
+    assert tuner.review("colours").backbone == "tiny"
+
 
 def test_identical_images_are_one_unit(truth):
     shutil.copy("photos/00.png", "photos/07.png")
@@ -152,6 +160,9 @@ def test_identical_images_are_one_unit(truth):
         ("table --set backbone=tiny", "this dataset is a feature table"),
         ("table --set labels=random --include-test", "Leave out --include-test"),
         ("table --set subsample=0.006", "review needs 5 labelled images"),
+        ("table --set positives=2", "Add --set labels=random"),
+        ("table --set labels=random --set fraction=0.5", "Add --set labels=ipa"),
+        ("table --set label_seed=1", "no labels to draw"),
         ("table --port 9000", "Add --serve"),
         ("table --serve", "has no images to show"),
         ("table --serve --set noise=0.1", "simulates other labels"),

@@ -1,6 +1,6 @@
 """Matches a project's answers to its image files by content, since files get moved and replaced."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -61,7 +61,7 @@ def match_files(project: Project) -> Matched:
     history = project.history()
     kept = [entry for entry in history.entries.values() if entry.kind == "keep"]
     answers = [entry for entry in history.entries.values() if entry.kind == "answer"]
-    files = _Digests(project)
+    files = _Digests(project, "digests")
     digests = files.of({answer.image for answer in answers})
     lost = [answer for answer in answers if digests.get(answer.image) != answer.sha256]
     if lost and project.image_folder.is_dir():
@@ -91,6 +91,17 @@ def match_files(project: Project) -> Matched:
     return Matched(project, history, replaced, sorted(labelled - digests.keys()))
 
 
+def find_moved(project: Project, digests: Set[str], names: Iterable[str]) -> set[str]:
+    """Return a file of the project's folder for each of the digests that none of `names` has."""
+    files = _Digests(project, "reviewed-digests")
+    moved = digests - set(files.of(names).values())
+    folder = project.image_folder
+    searched = images_in(folder, project.workspace) if moved and folder.is_dir() else ()
+    name_of = {digest: name for name, digest in files.of(searched).items()}
+    files.save()
+    return {name_of[digest] for digest in moved & name_of.keys()}
+
+
 def _versions(digest: str | None, successors: dict[str, str | None]) -> list[str]:
     """Return the digest, and then those of the edited files that have kept its answers."""
     versions: list[str] = []
@@ -103,9 +114,9 @@ def _versions(digest: str | None, successors: dict[str, str | None]) -> list[str
 class _Digests:
     """Hashes a project's files. Each digest is cached until the file's size or time changes."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, cache_name: str) -> None:
         self._folder = project.image_folder
-        self._path = project.workspace.cache / f"digests-of-{project.name}.json"
+        self._path = project.workspace.cache / f"{cache_name}-of-{project.name}.json"
         self._cached: dict[str, str] = read_json(self._path, VERSION) or {}
         self._used: dict[str, str] = {}
 

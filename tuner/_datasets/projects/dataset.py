@@ -111,7 +111,8 @@ def _first_labelled_in_review(project: Project, history: History) -> list[Record
     first_times = {answer.image: answer.at for answer in reversed(history.answers())}
     return [
         Record(image, (answer.sha256 or "")[:DIGEST_LENGTH], "", TRAIN)
-        for image, answer in read_answers(project.workspace, project.name).items()
+        for image, latest in read_answers(project.workspace, project.name).items()
+        for answer in latest.by_content
         if answer.at <= first_times.get(image, answer.at)
     ]
 

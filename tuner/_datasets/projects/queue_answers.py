@@ -1,7 +1,7 @@
 """Reads the journal of a review queue into the final answers about each image."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tuner._datasets.projects.journal import FILE, Entry, read_history
@@ -19,6 +19,12 @@ class ImageAnswer:
     """The digest of the file that was shown."""
     at: str
     """The time of the last answer."""
+    earlier: tuple["ImageAnswer", ...] = ()
+    """The answers about other files that had this name before. They may have another name now."""
+
+    @property
+    def by_content(self) -> tuple["ImageAnswer", ...]:
+        return *self.earlier, self
 
 
 def read_queue_answers(folder: Path) -> dict[str, ImageAnswer]:
@@ -26,7 +32,15 @@ def read_queue_answers(folder: Path) -> dict[str, ImageAnswer]:
     by_image: dict[str, list[Entry]] = defaultdict(list)
     for answer in read_history(folder / FILE).final_answers():
         by_image[answer.image].append(answer)
-    return {image: _combine(answers) for image, answers in by_image.items()}
+    return {image: _of_each_content(answers) for image, answers in by_image.items()}
+
+
+def _of_each_content(answers: list[Entry]) -> ImageAnswer:
+    by_digest: dict[str | None, list[Entry]] = defaultdict(list)
+    for answer in answers:
+        by_digest[answer.sha256].append(answer)
+    latest = _combine(by_digest.pop(answers[-1].sha256))
+    return replace(latest, earlier=tuple(map(_combine, by_digest.values())))
 
 
 def _combine(answers: list[Entry]) -> ImageAnswer:
@@ -35,8 +49,6 @@ def _combine(answers: list[Entry]) -> ImageAnswer:
     votes: dict[tuple[str | None, str], set[bool]] = defaultdict(set)
     verdicts: dict[str, set[bool]] = {}
     for answer in answers:
-        if answer.sha256 != last.sha256:
-            continue  # The file has been replaced since.
         said = dict.fromkeys(answer.labels, True) | dict.fromkeys(answer.absent, False)
         for name, is_present in said.items():
             votes[answer.question, name].add(is_present)
