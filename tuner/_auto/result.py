@@ -51,9 +51,10 @@ def choose_winner(
 ) -> tuple[AutoResult, Winner]:
     """Return the command's result, and the winner as `export` reads it."""
     folder = finalists[0].sweep.planner.ledger.folder
-    supervision = finalists[0].sweep.first_trial.spec.data.supervision
+    # Under `label_seed=each` and `bought`, each seed has validation labels of its own.
+    by_seed = [each.trial.spec.data.supervision for each in finalists[0].plan.current.outcomes]
     is_single = finalists[0].winner.settings["validation"] == "single"
-    val_labels = supervision.val_single if is_single else supervision.val
+    val_labels = np.stack([labels.val_single if is_single else labels.val for labels in by_seed])
     logits = [_logits(folder, [(1.0, each)], "val") for each in finalists]
     weights = choose_members(logits, val_labels)
 
@@ -66,15 +67,13 @@ def choose_winner(
         chosen = [(weight, finalists[index]) for index, weight in weights.items()]
         val = _logits(folder, chosen, "val")
         test = _logits(folder, chosen, "test")
-        val_maps = [mean_average_precision(each, val_labels) for each in val]
-        labels = {
-            "classes": supervision.classes,
-            "val_labels": supervision.val,
-            "test_labels": supervision.test,
-        }
+        val_maps = list(map(mean_average_precision, val, val_labels))
         scores = [
-            score_test_split({**labels, "val_logits": val[seed], "test_logits": test[seed]})
-            for seed in range(len(val))
+            score_test_split(
+                {"classes": labels.classes, "val_labels": labels.val, "test_labels": labels.test}
+                | {"val_logits": val[seed], "test_logits": test[seed]}
+            )
+            for seed, labels in enumerate(by_seed)
         ]
         result = replace(result, **held_out_fields(scores, first_seed=0))
         test_maps = result.test_map.seeds
@@ -134,8 +133,9 @@ def _average_row(members: Sequence[LeaderboardRow], val_map: float) -> Leaderboa
 def choose_members(logits: Sequence[np.ndarray], positive: np.ndarray) -> dict[int, float]:
     """Choose by forward selection (Caruana et al. 2004), and return the weights by position.
 
-    Each model's logits are `[seeds, N, C]`. Losses differ in the scale of their logits, so each
-    member is weighted by the inverse of its standard deviation. The weights sum to 1.
+    The labels and each model's logits are `[seeds, N, C]`. Losses differ in the scale of their
+    logits, so each member is weighted by the inverse of its standard deviation. The weights sum
+    to 1.
     """
     scales = [1 / max(float(each.std(axis=1).mean()), 1e-12) for each in logits]
     chosen: list[int] = []
@@ -157,4 +157,5 @@ def choose_members(logits: Sequence[np.ndarray], positive: np.ndarray) -> dict[i
 
 
 def mean_over_seeds(logits: np.ndarray, positive: np.ndarray) -> float:
-    return float(np.mean([mean_average_precision(each, positive) for each in logits]))
+    positive = np.broadcast_to(positive, logits.shape)
+    return statistics.fmean(map(mean_average_precision, logits, positive))

@@ -18,6 +18,8 @@ def describe_sweep(estimate: "SweepEstimate") -> str:
     rows: list[tuple[object, ...]] = [("Stage", "Trials", "New epochs", "Candidates")]
     for stage in estimate.stages:
         grids = [_describe_grid(name, grid, stage.name) for name, grid in stage.grids.items()]
+        if stage.refined:
+            grids = ["the winner above, and its nearest values in:", *grids]
         first_grid = grids[0] if grids else ""
         rows.append((stage.name, stage.trials, span(*stage.epochs_range), first_grid))
         rows += [("", "", "", grid) for grid in grids[1:]]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from search_spaces.errors import UserError
+from search_spaces.metrics import LABELS, MAP
 from search_spaces.settings import assignments
 from tuner._cli.flags import add_address_flag, parse_assignments
 from tuner._cli.output import Output, open_in_browser, paragraphs, print_result, table
@@ -43,14 +44,17 @@ def _describe_status(status: dict[str, Any]) -> str:
 def _describe_status_entry(entry: dict[str, Any]) -> list[str]:
     facts = [(entry["state"], entry["progress"] or entry["updated"])]
     if result := entry.get("result"):
-        test = result["test_map"]
-        spread = f" ± {test['std']:.2f}" if len(test["seeds"]) > 1 else ""
-        facts += [
-            ("chosen", assignments(result["best"])),
-            ("val mAP", f"{result['val_map']:.2f}"),
-            ("test mAP", f"{test['mean']:.2f}{spread}"),
-        ]
+        facts.append(("chosen", assignments(result["best"])))
+        if (metric := result.get("metric", MAP)) != MAP:
+            facts += _score_rows(metric, result["val_score"], result["test_score"])
+        facts += _score_rows(MAP, result["val_map"], result["test_map"])
     return [entry["command"], *table(facts)]
+
+
+def _score_rows(metric: str, val: float, test: dict[str, Any]) -> list[tuple[str, str]]:
+    spread = f" ± {test['std']:.2f}" if len(test["seeds"]) > 1 else ""
+    label = LABELS[metric]
+    return [(f"val {label}", f"{val:.2f}"), (f"test {label}", f"{test['mean']:.2f}{spread}")]
 
 
 def run_list(arguments: Namespace) -> Output:

@@ -83,7 +83,7 @@ def find_winner(request: ExportRequest, workspace: Workspace) -> tuple[Winner, S
     """Return the winner to export, and the requested seed or else its best one on validation.
 
     For a named method, that is the winner of its latest sweep, or if it has none, of its latest
-    `tuner train`.
+    `tuner train`. Each `tuner train` has one seed, so `--seed` also chooses among those.
     """
     _check_no_winner_is_lost(request, workspace)
     winners = all_winners(workspace)
@@ -99,6 +99,7 @@ def find_winner(request: ExportRequest, workspace: Workspace) -> tuple[Winner, S
             f"{workspace.root} has no finished sweep of {wanted}.{hint} Run `tuner auto` or "
             "`tuner sweep` to its end first; `tuner status` lists the workspace's sweeps."
         )
+    matching = [each for each in matching if not _trained_another_seed(each, request)] or matching
     if request.method is None:
         winner = best_on_validation(matching)
     else:
@@ -109,6 +110,10 @@ def find_winner(request: ExportRequest, workspace: Workspace) -> tuple[Winner, S
         known = ", ".join(str(each.seed) for each in winner.seeds)
         raise UserError(f"--seed {request.seed} is not among that sweep's seeds: {known}.")
     return winner, max(seeds, key=lambda each: each.val_map)
+
+
+def _trained_another_seed(winner: Winner, request: ExportRequest) -> bool:
+    return winner.request["command"] == "train" and request.seed not in (None, winner.seeds[0].seed)
 
 
 def _check_no_winner_is_lost(request: ExportRequest, workspace: Workspace) -> None:

@@ -160,6 +160,9 @@ def prune(
         else:
             survivors.sort(key=lambda index: (-at_rung[index].score, index))
         kept = max(rung.fewest_kept, math.ceil(len(survivors) * rung.share_kept))
+        # If all of those fail after the rung, the next in line goes on, so that the stage is won.
+        while kept < len(survivors) and all(outcomes[each].failure for each in survivors[:kept]):
+            kept += 1
         behind = {each for each in survivors[kept:] if not _is_same(outcomes[each], incumbent)}
         for index in behind:
             stopped = at_rung[index]

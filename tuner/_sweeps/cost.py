@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from search_spaces.settings import Value
+from search_spaces.stages import Stage
 from trainables.io.files import nearest_existing
 from tuner._execution.resources import Resources
 from tuner._planning.forecast import (
@@ -55,6 +56,8 @@ class StageEstimate:
     trials: int
     epochs_range: tuple[int, int]
     grids: Mapping[str, tuple[Value, ...]]
+    refined: bool = False
+    """Whether it tries only the values of `grids` that are near the previous stage's winner."""
 
 
 @dataclass(frozen=True)
@@ -71,14 +74,15 @@ def estimate_sweep(builder: SweepBuilder, sweep: Sweep) -> SweepEstimate:
     search = sweep.search
     forecasts = extreme_forecasts(sweep.planner)
     longest = max(forecasts, key=lambda forecast: forecast.epochs)
-    grids = [stage.grids for stage in search.stages]
-    grids.append({})  # The last stage repeats the winner on each seed, and has no grid.
+    # The last stage repeats the winner on each seed, and has no grid.
+    declared = [*search.stages, Stage({})]
     stages = []
     for index, stage in enumerate(longest.plan.stages):
         counts = [forecast.new_in_stage(index) for forecast in forecasts]
         epochs_range = min(counts), max(counts)
         trials = len(without_repeats(stage.outcomes))
-        stages.append(StageEstimate(stage.name, trials, epochs_range, grids[index]))
+        grids, refined = declared[index].grids, bool(declared[index].refined_size)
+        stages.append(StageEstimate(stage.name, trials, epochs_range, grids, refined))
     warnings = warnings_before_training(builder, sweep, longest.plan)
     cost = estimate_cost(builder.context, [[forecast] for forecast in forecasts], warnings)
     return SweepEstimate(

@@ -90,7 +90,8 @@ def _score_seeds(stage: StagePlan, folder: SegmentFolder) -> list[HeldOutMetrics
 def status_scores(result: SweepResult) -> dict[str, Any]:
     """Return the part of a result that `tuner status` shows."""
     content = asdict(result)
-    return {key: content[key] for key in ("best", "val_map", "test_map")}
+    scores = {key: content[key] for key in ("best", "val_map", "test_map", "metric", "val_score")}
+    return scores | {"test_score": content["test_metrics"][result.metric]}
 
 
 def winner_of(sweep: Sweep, plan: SweepPlan) -> Winner:

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from search_spaces.settings import FIRST_RELEASE_HEAD_INIT
+from search_spaces.settings import EACH_SEED, FIRST_RELEASE_HEAD_INIT
 from trainables.io.checksums import (
     DamagedFileError,
     read_checked_json,
@@ -139,7 +139,11 @@ def best_on_validation(winners: Sequence[Winner]) -> Winner:
     def validation_data(winner: Winner) -> tuple[object, ...]:
         # The setting `bought` draws a sample of the validation images.
         sample = winner.recipe["data"] if "bought" in winner.settings else None
-        return winner.data_fingerprint, winner.settings["validation"], sample
+        validation = winner.settings["validation"]
+        # The draw of the labels decides which one positive a validation image keeps.
+        draw = winner.settings.get("label_seed", 0) if validation == "single" else None
+        first_draw = winner.request.get("seed", 0) if draw == EACH_SEED else draw
+        return winner.data_fingerprint, validation, sample, first_draw
 
     comparable = [each for each in winners if validation_data(each) == validation_data(winners[-1])]
     return max(reversed(comparable), key=lambda winner: winner.val_map)

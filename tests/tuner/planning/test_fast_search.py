@@ -1,5 +1,7 @@
 """`--search fast`: its coarse and fine grids, and the race within a stage."""
 
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +9,9 @@ from hypothesis import strategies as st
 from search_spaces.coarse_to_fine import coarse_to_fine, near_winner
 from search_spaces.stages import Stage
 from tests.support import TINY_PROBE, estimate_of, sweep_of, train_here
+from trainables.worker.segments import Segment
+from tuner._cli.dry_run_text import describe_sweep
+from tuner._planning.selection import RACE, Outcome, prune, ranking
 
 FAST = {"preset": "probe", "settings": {**TINY_PROBE, "epochs": 10}, "search": "fast", "seeds": 1}
 GRID = st.lists(st.integers(0, 99), min_size=1, max_size=30, unique=True).map(tuple)
@@ -32,6 +37,18 @@ def test_a_dry_run_of_cs_cd_expects_about_a_hundred_epochs(workspace):
     assert [stage.trials for stage in estimate.stages] == [6, 4, 9, 9, 5, 3]
     assert estimate.stages[3].name == "eta × phi, refined"
     assert estimate.epochs.estimated and 70 <= estimate.epochs.trained <= 120
+    assert describe_sweep(estimate).count("the winner above, and its nearest values") == 1
+
+
+@pytest.mark.parametrize("failing", [0, 1, 2, 3])
+def test_the_next_in_line_goes_on_if_the_leaders_of_a_race_diverge(failing):
+    def outcome(rank):
+        keys = [f"{rank}-{epoch}" for epoch in range(10)]
+        trial = SimpleNamespace(keys=keys, fork=0, metric="map", single_validation=False)
+        curve = [Segment(key, None, n, 0, val_map=90 - rank) for n, key in enumerate(keys, 1)]
+        return Outcome(trial, curve[:7], "diverged") if rank < failing else Outcome(trial, curve)
+
+    assert ranking(prune(list(map(outcome, range(5))), False, RACE)) == [failing]
 
 
 def test_it_is_another_sweep_than_the_staged_or_the_pruned_one(workspace):

@@ -7,7 +7,10 @@ import tuner
 from search_spaces.metrics import LABELS
 from tests.support import QUICK, TINY_PROBE, sweep_of, train_here, trial_of
 from trainables.worker import run
-from tuner._sweeps.result import sweep_result
+from tuner._auto.result import Finalist, choose_winner
+from tuner._cli.workspace import _describe_status_entry
+from tuner._sweeps.result import status_scores, sweep_result, winner_of
+from tuner._workspace.winners import best_on_validation
 
 PROBE = {"preset": "probe", "settings": TINY_PROBE, "grid": {"lr": [0.003, 0.3]}, "seeds": 1}
 
@@ -34,6 +37,9 @@ def test_another_metric_selects_from_the_same_epochs(workspace):
         assert result.test_metrics.keys() == LABELS.keys()
         assert result.test_map.seeds == plan.current.test_maps
         assert np.mean(list(result.test_class_ap.values())) == pytest.approx(result.test_map.mean)
+    entry = {"command": "", "state": "finished", "progress": "-", "result": status_scores(result)}
+    shown = [line.split() for line in _describe_status_entry(entry)]
+    assert ["test", "OP", "(top", "3)", f"{result.test_metrics['op_top3'].mean:.2f}"] in shown
     assert winners != {by_map.stages[0].leader.best.key}
 
 
@@ -91,3 +97,35 @@ def test_train_with_a_seed_is_that_seed_of_a_sweep(workspace):
     assert len(set(plan.current.test_maps)) == 3
     exported = tuner.export("digits", "an", workspace / "m.safetensors", workspace=workspace)
     assert (exported.seed, exported.test_map) == (2, result.test_map)
+
+    tuner.train("digits", "an", preset="probe", settings=settings, seed=1, workspace=workspace)
+    earlier = tuner.export("digits", "an", workspace / "m.safetensors", seed=2, workspace=workspace)
+    assert earlier.test_map == result.test_map
+
+
+def finalist_of(workspace, seeds, **settings):
+    request = {"preset": "probe", "settings": {**TINY_PROBE, "epochs": 1, **settings}}
+    plan, work = train_here(workspace, "an", seeds=seeds, **request)
+    with sweep_of(workspace, "an", seeds=seeds, **request) as sweep:
+        return Finalist(sweep, sweep_result(sweep, plan, work), winner_of(sweep, plan), plan)
+
+
+@pytest.mark.end_to_end
+@pytest.mark.parametrize(
+    "settings", [{"label_seed": "each", "validation": "single"}, {"bought": 80}]
+)
+def test_an_average_is_scored_on_each_seeds_own_labels(workspace, monkeypatch, settings):
+    monkeypatch.setattr("tuner._auto.result.choose_members", lambda *_: {0: 0.5, 1: 0.5})
+    one = finalist_of(workspace, 2, **settings)
+    average, _ = choose_winner("auto", [one, one], one.result.trials, one.result.epochs)
+    assert average.val_map == pytest.approx(one.winner.val_map)
+
+
+@pytest.mark.end_to_end
+def test_winners_that_were_validated_on_other_draws_are_not_compared(workspace):
+    first, second = (
+        finalist_of(workspace, 1, validation="single", label_seed=draw).winner for draw in (0, 1)
+    )
+    assert first.val_map != second.val_map
+    assert best_on_validation([first, second]) is second
+    assert best_on_validation([second, first]) is first
