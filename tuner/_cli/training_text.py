@@ -10,7 +10,7 @@ from pathlib import Path
 from search_spaces.metrics import AUC, LABELS, MAP, TUNED
 from search_spaces.settings import EPOCH_TRAINING_SETTINGS, SUPERVISION, TRAINING, assignments
 from search_spaces.strategies import MEANINGS
-from search_spaces.studies import LOGISTIC_BASELINE, PARTS
+from search_spaces.studies import LOGISTIC_BASELINE, PARTS, settings_among
 from tuner._api.jobs import location_flags
 from tuner._cli.output import paragraphs, table, warning_lines
 from tuner._jobs.commands import AnyRequest, AnyResult
@@ -158,22 +158,24 @@ def describe_study(result: StudyResult, request: StudyRequest) -> str:
 
 
 def _with_each_base_once(sweeps: Sequence[ArmResult]) -> Iterator[tuple[ArmResult, bool]]:
-    """Leave out a base whose very scores a point repeats, and mark that point with True."""
+    """Leave out a search whose very scores a point repeats. Mark the point that repeats a base."""
 
     def outcome(sweep: ArmResult) -> tuple[object, ...]:
         return sweep.dataset, sweep.method, sweep.preset, sweep.val_map, sweep.test_map
 
     left_out, marked = set(), set()
     for index, base in enumerate(sweeps):
-        if base.test_map and not base.factors and base.studies[0] not in PARTS:
+        if base.test_map and not settings_among(base.factors) and base.studies[0] not in PARTS:
             repeats = [
                 other
                 for other, sweep in enumerate(sweeps)
-                if sweep.factors and sweep.point == base.point and outcome(sweep) == outcome(base)
+                if settings_among(sweep.factors)
+                and sweep.point == base.point
+                and outcome(sweep) == outcome(base)
             ]
             if len(repeats) == 1:
                 left_out.add(index)
-                marked.add(repeats[0])
+                marked.update([] if base.factors else repeats)
     return ((sweep, index in marked) for index, sweep in enumerate(sweeps) if index not in left_out)
 
 
