@@ -55,7 +55,7 @@ def cautions(comparison: Comparison, overall: Overall, seen: np.ndarray | None) 
 
 def _partial_labels(comparison: Comparison) -> str:
     needed = images_to_measure(comparison.predicted)
-    complete = ~comparison.unknown.any(axis=1)
+    complete = comparison.unknown.sum(axis=1) == 0
     return (
         "the labels are partial, and an unknown label counts as negative. Recall can be trusted "
         "most, precision is a lower bound, and F1 and AP are not comparable with fully labelled "
