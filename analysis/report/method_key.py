@@ -56,7 +56,8 @@ def key_section(groups: Sequence[ArmGroup], metrics: Sequence[str], body: Sectio
     methods = {}
     for method in dict.fromkeys(methods_by_row(groups).values()):
         shown = groups[0].names.method(method)
-        term = shown if shown == method else f"{shown} ({method})"
+        has_real_name = shown == method or shown.endswith(f" ({method})")
+        term = shown if has_real_name else f"{shown} ({method})"
         methods[term] = _describe_method(method, [arm for arm in arms if arm.method == method])
     terms = dict(_other_terms(arms, metrics, body))
     return Section("Key to the methods", [Glossary(methods), "Other terms:", Glossary(terms)])

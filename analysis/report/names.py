@@ -1,5 +1,6 @@
 """How a report prints and orders the names of methods and settings."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -30,7 +31,10 @@ class Names:
             settings = {**settings, **study.setting_names, **settings}
         of_studies = (arm.sweep for study in studies for arm in study.arms if arm.sweep)
         metrics = {sweep.metric for sweep in (*of_studies, *sweeps)}
-        return cls(methods, settings, metrics.pop() if len(metrics) == 1 else MAP)
+        present = {each.method for each in sweeps}
+        present.update(arm.method for study in studies for arm in study.arms)
+        usual_metric = metrics.pop() if len(metrics) == 1 else MAP
+        return cls(_told_apart(methods, present), settings, usual_metric)
 
     def method(self, name: str) -> str:
         return self.methods.get(name, name)
@@ -41,7 +45,9 @@ class Names:
 
     def assignments(self, values: Mapping[str, Value]) -> str:
         """Return text such as `lr=0.01 epochs=5`."""
-        return assignments({self.settings.get(name, name): values[name] for name in values})
+        # One at a time, because two settings may have the same display name.
+        pairs = (assignments({self.settings.get(name, name): values[name]}) for name in values)
+        return " ".join(pairs) or assignments({})
 
     def stage(self, stage: StageRecord) -> str:
         return stage.name_with(self.setting)
@@ -52,6 +58,15 @@ class Names:
 
     def setting_position(self, name: str) -> int:
         return _position(name, self.settings)
+
+
+def _told_apart(shown: Mapping[str, str], methods: Iterable[str]) -> dict[str, str]:
+    """Add the real name to a display name that two of `methods` have, or they would share a row."""
+    uses = Counter(shown.get(method, method) for method in methods)
+    return {
+        method: f"{name} ({method})" if uses[name] > 1 and name != method else name
+        for method, name in shown.items()
+    }
 
 
 def _position(name: str, ordered: Iterable[str]) -> int:

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from analysis.records import ArmRecord
+from analysis.report.names import Names
 from tests.analysis.fixed_records import (
     arm,
     build_report,
@@ -64,3 +67,24 @@ def test_a_fast_search_does_not_replace_the_staged_one():
     fast = sweep("cs", [59], name="fast", search="fast", started=2)
     rows = table_of("table1", sweep("cs", [60]), fast).rows
     assert [(row[0].text, row[1].number) for row in rows] == [("cs", 60), ("cs (fast)", 59)]
+
+
+@pytest.mark.parametrize(
+    ("names", "rows"),
+    [
+        ([{"cs": "Ours"}, {"wan": "Ours"}], {"Ours (cs)": 60, "Ours (wan)": 50}),
+        ([{"cs": "wan"}, {}], {"wan (cs)": 60, "wan": 50}),
+    ],
+)
+def test_two_methods_with_one_display_name_keep_their_own_rows(names, rows):
+    sweeps = sweep("cs", [60] * 3), sweep("wan", [50] * 3)
+    studies = [
+        replace(study_of(arm("comparison", each)), method_names=own)
+        for each, own in zip(sweeps, names, strict=True)
+    ]
+    assert {row[0].text: row[1].number for row in tables_of(*studies)[0].rows} == rows
+
+
+def test_two_settings_with_one_display_name_are_both_printed():
+    names = Names(settings={"eta": "weight", "phi": "weight"})
+    assert names.assignments({"eta": 1, "phi": 2}) == "weight=1 weight=2"
