@@ -43,9 +43,15 @@ def _why_within_noise(points: Sequence[SweepRecord]) -> str | None:
     means, stds = zip(*(mean_and_std(point.test_scores.values()) for point in points), strict=True)
     span, pooled_std = max(means) - min(means), math.sqrt(statistics.fmean(s**2 for s in stds))
     spans = f"Its {len(points)} points span {span:.2f}"
-    if span <= pooled_std:
+    # The spread includes what all points share on a seed, such as its labels. A gap does not.
+    highest, lowest = points[means.index(max(means))], points[means.index(min(means))]
+    if span <= pooled_std and _is_within_noise(highest, lowest):
         return f"{spans}, and the std over seeds is {pooled_std:.2f}."
-    gaps = itertools.starmap(seed_difference, itertools.combinations(points, 2))
-    if all(gap and gap.interval and contains_zero(gap.interval) for gap in gaps):
+    if all(itertools.starmap(_is_within_noise, itertools.combinations(points, 2))):
         return f"{spans}, and the 95% interval of the gap between any two holds 0."
     return None
+
+
+def _is_within_noise(first: SweepRecord, second: SweepRecord) -> bool:
+    gap = seed_difference(first, second)
+    return bool(gap and gap.interval and contains_zero(gap.interval))

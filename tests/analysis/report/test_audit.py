@@ -92,7 +92,8 @@ def test_a_best_epoch_that_is_the_last_is_named(fork, best_epochs, expected):
 @pytest.mark.parametrize(
     ("last_point", "expected"),
     [
-        ([60.2, 61.2, 62.2], "Its 3 points span 0.20, and the std over seeds is 1.00."),
+        ([60.0, 61.2, 62.4], "Its 3 points span 0.20, and the std over seeds is 1.07."),
+        ([60.5, 61.5, 62.5], None),  # It leads by as much on each seed.
         ([64.0, 62.0, 62.0], "the 95% interval of the gap between any two holds 0."),
         ([63.0, 64.0, 65.0], None),
     ],
