@@ -10,6 +10,7 @@ from tests.support import QUICK, TINY_PROBE, setups_of, sweep_of, train_here, tr
 from trainables.training.loop import Pack
 from trainables.training.state import member_state, restore_member
 from tuner import UserError
+from tuner._tracking.sweep_json import sweep_json
 from tuner.plugin import check
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -117,6 +118,47 @@ def test_a_built_in_part_trains_the_same_as_a_plugins_part(kind, plugin, workspa
     code, declaration, settings = BUILT_IN_PARTS[kind]
     own = trained(workspace, "mine", {}, **plugin(code, declaration))
     assert (own.logits("val") == trained(workspace, "an", settings).logits("val")).all()
+
+
+BATCH_NORMS = {
+    "head": """
+def head(features, classes):
+    return nn.Sequential(nn.BatchNorm1d(features), nn.Linear(features, classes))
+MINE = method("mine", built_in("an"), head=head)""",
+    "loss": """
+class Mine(built_in("an")):
+    reads_features = True
+    def __init__(self, context):
+        super().__init__(context)
+        self.norm = nn.BatchNorm1d(context.feature_width)
+    def compute(self, logits, batch):
+        return super().compute(logits, batch) + self.norm(batch.features).square().mean()
+MINE = method("mine", Mine)""",
+}
+
+
+@pytest.mark.parametrize("place", BATCH_NORMS)
+def test_batch_norm_trains_when_one_image_is_left_over(place, plugin, workspace):
+    settings = PROBE["settings"] | {"batch_size": 13}
+    pack = trained(workspace, "mine", settings, preset="probe", **plugin(BATCH_NORMS[place]))
+    assert len(pack.supervision.train) % 13 == 1 and pack.logits("val").std(axis=1).min() > 0
+
+
+def test_a_method_with_its_own_parts_is_recorded_for_the_column_of_the_others(plugin, workspace):
+    code = """
+class Regions(nn.Linear):
+    reads_tokens = True
+    def forward(self, tokens):
+        return super().forward(tokens).amax(dim=(1, 2))
+def network():
+    return nn.Conv2d(3, 4, 8, stride=8)"""
+    records = {}
+    for name in ("an", "mine"):
+        request = plugin(code, "head=Regions, backbone=network")
+        with sweep_of(workspace, name, settings=SMALL, **request) as sweep:
+            records[name] = sweep_json(sweep.request, sweep.search, sweep.first_trial)
+    assert records["mine"]["changed"] == records["an"]["changed"]
+    assert records["mine"]["own"] == {"backbone": "plugin:network"}
 
 
 def test_the_ml_decoder_trains_the_same_as_a_plugins_head(plugin, workspace):

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from search_spaces.settings import FIRST_RELEASE_HEAD_INIT, Value
 from trainables.data.stores import RowSubset, open_store
@@ -87,6 +87,12 @@ class Pack:
         """The model that makes predictions: the moving average, if the recipe has one."""
         return self.average.model if self.average else self.model
 
+    @property
+    def needs_two_images(self) -> bool:
+        """Whether a plug-in may run batch norm on vectors, which cannot train on one image."""
+        has_norm = any(isinstance(module, nn.BatchNorm1d) for module in self.model.modules())
+        return self.loss.reads_features or (bool(self.parts) and has_norm)
+
     def learned_state(self) -> dict[str, Tensor]:
         """Return the tensors of the loss's state that the optimizer trains, as ROLE's table."""
         return {name: tensor for name, tensor in self.loss.state.items() if tensor.requires_grad}
@@ -161,6 +167,8 @@ class Pack:
         rows = np.arange(len(self._labels)) if used is None else np.flatnonzero(used.cpu())
         length = self._whole_train_size if self.recipe.epoch_size == "all" else len(rows)
         passes = [generator.permutation(rows) for _ in range(math.ceil(length / len(rows)))]
+        if length > 1 and length % self.recipe.batch_size == 1 and self.needs_two_images:
+            length -= 1
         return np.concatenate(passes)[:length]
 
     def _apply_schedule(self, step: int, steps: int) -> None:

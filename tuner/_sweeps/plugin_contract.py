@@ -129,6 +129,8 @@ def _is_finite(subject: _Subject) -> None:
         "no positive": torch.zeros_like(one[:2]),
         "an image with every label": torch.stack([torch.ones_like(one[0]), one[1]]),
     }
+    if pack.needs_two_images:
+        del batches["one image"]
     mixed = _LARGE_LOGIT * (-1.0) ** torch.arange(classes)
     for description, labels in batches.items():
         for dtype in (torch.float32, torch.bfloat16, torch.float16):

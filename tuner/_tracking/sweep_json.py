@@ -64,8 +64,13 @@ def _allowed_range(search: Search, name: str) -> dict[str, float | None]:
 
 
 def _changed_settings(search: Search) -> dict[str, Value]:
-    """Return the shared settings that are not searched and that differ from the preset's."""
-    preset = {**search.preset_settings(), "label_seed": 0}
+    """Return the shared settings that are not searched and that differ from the preset's.
+
+    What a plug-in's parts set belongs to the method, which a report then compares with the others.
+    """
+    method = search.method
+    of_parts = {kind: method.settings[kind] for kind, _ in method.parts if kind in method.settings}
+    preset = {**search.preset_settings(), **of_parts, "label_seed": 0}
     return {
         key: value
         for key, value in search.settings(search.method, {}).items()
@@ -74,8 +79,10 @@ def _changed_settings(search: Search) -> dict[str, Value]:
 
 
 def _user_choices(request: Request, search: Search) -> dict[str, Value]:
-    """Return the method's parameters that the user fixed, and the grids of shared settings."""
+    """Return the parameters that the user fixed, any own backbone, and shared settings' grids."""
     choices = {key: search.base_values[key] for key in request.settings if key not in SHARED}
+    if search.method.parts.backbone:
+        choices["backbone"] = search.method.settings["backbone"]
     for stage in search.stages:
         for key, grid in stage.grids.items():
             if key in SHARED:
