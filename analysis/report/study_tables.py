@@ -60,7 +60,12 @@ def _notes(group: ArmGroup, rows: Sequence[Row], columns: Sequence[_Column]) -> 
         yield f"A tick stands for {', '.join(meanings)}, and a dash for a part that is left out."
     yield DIFFERENCE_NOTE
     holding = [row for row in rows if row.arm.sweep and row.arm.sweep.ablation]
-    searched = [row for row in rows if row.arm.sweep and row not in holding and row.changes]
+    searched = [
+        row
+        for row in rows
+        if (row.arm.sweep and not row.arm.sweep.ablation and row.changes)
+        or row.changes.keys() & {"method", "preset"}
+    ]
     if holding and searched:
         names = ", ".join(dict.fromkeys(map(point_name, searched)))
         yield f"These had a search of their own: {names}. The others keep the winning parameters."

@@ -179,6 +179,7 @@ def test_a_bundle_comes_back_from_a_clusters_head(workspace, tmp_path, monkeypat
 
     monkeypatch.setattr("tuner._jobs.remote.JobsApi", lambda address: None)
     monkeypatch.setattr("tuner._jobs.remote.RemoteJobs._call", call)
+    monkeypatch.setenv("TUNER_WORKSPACE", str(workspace))
     monkeypatch.chdir(tmp_path)
     result = tuner.report("an", bundle="b.zip", address="http://127.0.0.1:1", quiet=True)
     assert result.bundle == str(tmp_path / "b.zip")
