@@ -37,6 +37,8 @@ class Turn:
     task: Task | None
     next_key: str | None
     """The key of the image for the page to preload."""
+    next_sha256: str | None
+    """Its hash, by which the page knows later whether what it has preloaded is still that file."""
     answered: int
     total: int
     yours: int

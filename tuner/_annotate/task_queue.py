@@ -79,6 +79,7 @@ class TaskQueue:
             return Turn(
                 task=task,
                 next_key=self.worklist.key_of(self._items[upcoming]) if upcoming else None,
+                next_sha256=_digest(self._items[upcoming]) if upcoming else None,
                 answered=self.answered,
                 total=self.answered + len(self._open),
                 yours=len(self._index.answered_by[seat.person]),
@@ -100,9 +101,8 @@ class TaskQueue:
     def answer(self, seat: Seat, item: Item, reply: Reply) -> str:
         """Save an answer, even if the item has since been assigned to someone else."""
         digest = reply.sha256 or sha256_of(item.path)
-        is_outdated = False
-        with suppress(UserError):  # If the file has moved, the answer will follow it.
-            is_outdated = bool(reply.sha256) and sha256_of(item.path) != digest
+        # If the file has moved, the answer will follow it.
+        is_outdated = bool(reply.sha256) and _digest(item) not in (None, digest)
         with self._lock:
             entry = self._answer_entry(seat, item, reply, digest)
             if not self._index.write(entry, is_outdated):
@@ -170,6 +170,8 @@ class TaskQueue:
         entry = self._entry(seat, item, reply)
         standing = self._index.final.get(item.subject, [])
         corrected = [answer for answer in standing if answer.id in reply.replaces]
+        # An answer that the person saw may have been corrected by someone else meanwhile.
+        seen = filter(None, map(self._index.history.entries.get, reply.replaces))
         asked: Iterable[str] = ()
         if self.mode == REVIEW and not reply.unsure:
             asked = [item.question] if item.question else self.worklist.classes.names
@@ -181,7 +183,7 @@ class TaskQueue:
             sha256=digest,
             class_list=reply.class_list or self.worklist.classes.identity,
             replaces=tuple(answer.id for answer in corrected),
-            assisted=entry.assisted or any(each.person != seat.person for each in corrected),
+            assisted=entry.assisted or any(each.person != seat.person for each in seen),
         )
 
     def _last_action(self, seat: Seat) -> Entry | None:
@@ -223,3 +225,10 @@ class TaskQueue:
         # If nothing is free, take one item that another person has only preloaded, or has left.
         yield from first or islice(wanted(self._assignments.spare(seat)), 1)
         yield from free
+
+
+def _digest(item: Item) -> str | None:
+    """Return the hash of the item's file, or None if it cannot be read."""
+    with suppress(UserError):
+        return sha256_of(item.path)
+    return None

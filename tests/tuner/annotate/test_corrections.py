@@ -143,6 +143,16 @@ def test_a_disagreement_is_shown_until_it_is_settled(
     assert measured_seconds(Workspace(tasks.worklist.folder.parents[1])) == {"ipa": (1, 4)}
 
 
+def test_two_corrections_of_one_answer_are_both_assisted(open_queue, answer, answers):
+    tasks = open_queue("ipa")
+    image = answer(tasks, "cat", seconds=9)
+    seen = (answers()[0].id,)
+    for person, label in {"second": "dog", "third": "fox"}.items():
+        answer(tasks, label, person=person, image=image, replaces=seen)
+    assert tasks.turn(FIRST).disagreements == 1
+    assert measured_seconds(Workspace(tasks.worklist.folder.parents[1])) == {"ipa": (9, 1)}
+
+
 SEATS = FIRST, SECOND, Seat("first", "another tab")
 STEPS = st.tuples(st.sampled_from(SEATS), st.sampled_from(["answer", "skip", "undo", "restart"]))
 

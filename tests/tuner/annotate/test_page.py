@@ -13,7 +13,7 @@ pytestmark = pytest.mark.end_to_end
 ONE_TRIAL = {"lambda": 0.15, "a": 1, "eta": 0.3, "phi": 0.4, "gamma": 1e-4, "warmup_epochs": 1}
 TINY = flags({"backbone": "tiny", "resolution": 32, "epochs": 2, **ONE_TRIAL}, grid={})
 AWAIT_LOAD = """key => new Promise((resolve, reject) => {
-    const check = list => list.getEntries().some(each => each.name.endsWith(key)) && resolve();
+    const check = list => list.getEntries().some(each => each.name.includes(key)) && resolve();
     new PerformanceObserver(check).observe({type: "resource", buffered: true});
     setTimeout(reject, 30000, "the image was not preloaded");
 })"""
@@ -157,8 +157,8 @@ def test_the_page_preloads_and_waits_for_a_server_that_is_down(
     host(open_queue("lpa-1"), server.port)
     wait_until_ready(page)
     assert [(each.image, each.labels) for each in answers()] == [(turn["task"]["name"], ("cat",))]
-    assert page.get_attribute("#picture img", "src").endswith(turn["next_key"])
-    assert not any(url.endswith(turn["next_key"]) for url in requested)
+    assert turn["next_key"] in page.get_attribute("#picture img", "src")
+    assert not any(turn["next_key"] in url for url in requested)
 
 
 def test_coco_with_its_truth(serve, open_page, real_data):

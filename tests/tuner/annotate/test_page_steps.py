@@ -4,6 +4,7 @@ import threading
 import time
 
 import pytest
+from PIL import Image
 
 from tests.support import write_picture
 from tests.tuner.annotate.pages import in_both_browsers, options, press, wait_until_ready
@@ -145,6 +146,28 @@ def test_the_search_stays_open_for_the_next_image(
     press(page, "/", *"bus", "Enter", *count, *"fern", "Enter", *count, *"sun")
     assert [each.labels for each in answers()] == [("bus",), ("fern",)]
     assert page.input_value("#typed") == "sun"
+
+
+def test_typing_on_after_a_result_accepts_no_suggestion(host, open_queue, open_page, answers):
+    tasks, model = open_queue("ipa"), Suggester("a model", lambda path: ["fox"])
+    page = open_page(host(tasks, suggestions=Suggestions(model, tasks.is_assigned, pytest.fail)))
+    page.wait_for_selector("#accept")
+    page.keyboard.type("/cat\n s")
+    page.click("#picture")
+    page.keyboard.type("un")
+    assert page.input_value("#typed") == "sun" and not answers()
+    press(page, "Escape", "Space")
+    assert [each.labels for each in answers()] == [("cat", "fox")]
+
+
+def test_a_replaced_file_is_shown_as_it_is_now(host, open_queue, open_page, photos):
+    page = open_page(host(open_queue("lpa-1")))
+    page.wait_for_function("performance.getEntries().filter(e => /images/.test(e.name)).length > 1")
+    for path in photos.iterdir():
+        Image.new("RGB", (17, 9)).save(path)
+    for _ in ("the image that was on the screen", "the image that was preloaded"):
+        press(page, "n")
+        assert page.eval_on_selector("#picture img", "image => image.naturalWidth") == 17
 
 
 @in_both_browsers

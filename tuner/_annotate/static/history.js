@@ -52,7 +52,8 @@ export class HistoryDialog {
   }
 
   #card({ key, name, answers, disputed, added }, list) {
-    const image = Object.assign(new Image(), { loading: "lazy", alt: "", src: `thumbnails/${key}` });
+    const src = `thumbnails/${key}?sha256=${answers.at(-1)?.sha256 ?? ""}`;
+    const image = Object.assign(new Image(), { loading: "lazy", alt: "", src });
     const choose = () => {
       byId("history").close();
       this.#onEdit(key, list);

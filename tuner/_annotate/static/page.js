@@ -99,7 +99,7 @@ async function showTurn(next) {
 }
 
 async function showTask(next, list) {
-  const isShown = await showPicture(next?.key, turn.next_key);
+  const isShown = await showPicture(next, turn);
   [task, editing] = [next, list];
   const draft = task && session.draft(task);
   const onAnswer = (answer) => reply("answer", answer);
@@ -131,7 +131,8 @@ async function findSuggestion(seen) {
 function drawSuggestion() {
   const isExpected = Boolean(questions) && (suggested?.length > 0 || (served.suggestions && !editing));
   const pick = (name) => step(() => questions.chooseClass(name));
-  view.showSuggestion(isExpected && { ...served, suggested, ticked: questions.labels }, accept, pick);
+  const state = { ...served, suggested, ticked: questions?.labels, hasKey: !questions?.isSearching };
+  view.showSuggestion(isExpected && state, accept, pick);
 }
 
 function draw() {
@@ -259,6 +260,7 @@ const actions = {
   enter, back, none, choose, search, zoomIn, zoomOut,
   down: () => move(1),
   up: () => move(-1),
+  chooseMarked: () => choose(cursor),
   space: () => (cursor === NO_CURSOR ? accept() : choose(cursor)),
   tickSuggested: () => step(() => questions.isMultiSelect && questions.tick(suggested ?? [])),
   skip: () => task && !editing && reply("skip"),
@@ -278,6 +280,9 @@ for (const [id, action] of Object.entries(BUTTONS)) {
 document.addEventListener("keydown", (event) => {
   if (!turn || isDialogOpen() || event.isComposing) return;
   const action = actionOf(event, questions, actions);
+  // A click on the picture takes the focus from the text field.
+  const isText = event.key.length === 1 && !event.ctrlKey && !event.metaKey;
+  if (!action && isText && questions?.typing && event.target === document.body) byId("typed").focus();
   if (!action) return;
   event.preventDefault();
   // Ignore the repeats of a held key, which would answer for images that nobody has seen.

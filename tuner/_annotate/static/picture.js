@@ -16,24 +16,31 @@ let zoom = { scale: 1, x: 0, y: 0 };
 let pressedAt = null;
 let lastTap = null;
 
-function load(key) {
-  const image = Object.assign(new Image(), { src: `images/${key}`, alt: "The image to label" });
+// A page reuses an image that it has loaded, whatever the server's headers say. With the hash in
+// its address, a file that has been replaced is loaded again.
+const addressOf = (key, sha256) => key && `images/${key}?sha256=${sha256}`;
+
+function load(src) {
+  const image = Object.assign(new Image(), { src, alt: "The image to label" });
   image.draggable = false;
   const loaded = new Promise((resolve) => {
     image.onload = () => resolve(true);
     image.onerror = () => resolve(false);
   });
-  return { key, image, loaded };
+  return { src, image, loaded };
 }
 
-// Shows the image with this key, or nothing. Returns whether there is an image on the screen.
-export async function showPicture(key, nextKey) {
-  let picture = key && preloaded?.key === key ? preloaded : null;
-  if (key && !(await picture?.loaded)) picture = load(key);
+// Shows the task's image, or nothing, and preloads the turn's next one. Returns whether there is
+// an image on the screen.
+export async function showPicture(task, turn) {
+  const src = addressOf(task?.key, task?.sha256);
+  const next = addressOf(turn.next_key, turn.next_sha256);
+  let picture = src && preloaded?.src === src ? preloaded : null;
+  if (src && !(await picture?.loaded)) picture = load(src);
   const isShown = Boolean(await picture?.loaded);
   frame.replaceChildren(...(isShown ? [picture.image] : []));
   setZoom(1, 0, 0);
-  if (preloaded?.key !== nextKey) preloaded = nextKey ? load(nextKey) : null;
+  if (preloaded?.src !== next) preloaded = next ? load(next) : null;
   return isShown;
 }
 

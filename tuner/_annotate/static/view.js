@@ -88,7 +88,7 @@ export function showSuggestion(state, accept, pick) {
   const bar = byId("suggestion");
   bar.hidden = !state;
   if (!state) return;
-  const { suggestions: source, mode, suggested, ticked } = state;
+  const { suggestions: source, mode, suggested, ticked, hasKey } = state;
   bar.title = source ? `Suggested from ${source}` : "";
   if (!suggested?.length) {
     bar.replaceChildren(suggested ? "No suggestion." : "Computing a suggestion…");
@@ -100,7 +100,7 @@ export function showSuggestion(state, accept, pick) {
     return chip;
   });
   const text = mode === "count" ? `Accept, ${suggested.length} in all` : "Accept";
-  const acceptButton = Object.assign(button("Space", text, accept), { id: "accept" });
+  const acceptButton = Object.assign(button(hasKey ? "Space" : "", text, accept), { id: "accept" });
   bar.replaceChildren(element("span", "chips", element("span", "wide", "Suggested"), ...chips), acceptButton);
 }
 
