@@ -9,12 +9,11 @@ import numpy as np
 from search_spaces.errors import UserError, nearest_hint
 from trainables.data.benchmarks.catalogue import DATASETS
 from trainables.data.dataset import Split
-from tuner._datasets.formats.content import ReadOptions
+from tuner._datasets.formats.content import LabelFile, ReadOptions
 from tuner._datasets.formats.reading import read_label_file
 from tuner._datasets.formats.table import Table
 from tuner._datasets.intake import IntakeOptions, survey_file
 from tuner._datasets.names import own_datasets
-from tuner._datasets.own_dataset import TEST
 from tuner._datasets.projects.project import project_names
 from tuner._datasets.registry import DatasetLoader
 from tuner._datasets.summary import some_of
@@ -74,7 +73,9 @@ def _from_file(file: Path | Table, source: LabelSource, progress: Progress) -> L
     if source.data:
         raise UserError("--data is for a dataset. Give the folder of these images with --images.")
     path = file.path if isinstance(file, Table) else file
-    labels = read_label_file(file, source.options)
+    labels, description = read_label_file(file, source.options), str(path)
+    if labels.splits is not None and "test" in labels.splits:
+        labels, description = _test_rows(labels), f"the test rows of {path}"
     survey = survey_file(path, labels, source.choices, progress.track_images)
     warnings = list(labels.warnings)
     if survey.bad:
@@ -85,12 +86,22 @@ def _from_file(file: Path | Table, source: LabelSource, progress: Progress) -> L
                 "with --skip-bad."
             )
         warnings.append(f"{bad} are left out: {some_of(survey.bad)}.")
-    dataset, description = survey.dataset, str(path)
-    if labels.splits is not None and "test" in labels.splits:
-        dataset = dataset.take(np.flatnonzero(dataset.parts == TEST))
-        description = f"the test rows of {path}"
+    dataset = survey.dataset
     pictures = tuple(survey.images / name for name in dataset.ids) if survey.images else ()
     split = dataset.as_split(pictures)
     if split.is_partial and source.choices.partial is None and not dataset.whole.any():
         warnings.append(f"{path} is taken as partial, since {survey.assumed}.")
     return Labelled(split, dataset.classes, description, None, tuple(warnings))
+
+
+def _test_rows(labels: LabelFile) -> LabelFile:
+    """Go by the file's own marks. A survey draws new splits if it finds only one."""
+    rows = np.flatnonzero(labels.splits == "test")
+    return LabelFile(
+        labels.format,
+        labels.classes,
+        ids=tuple(labels.ids[row] for row in rows),
+        marks=labels.marks[rows],
+        features=None if labels.features is None else labels.features[rows],
+        warnings=labels.warnings,
+    )

@@ -62,6 +62,7 @@ def test_classes_that_one_side_lacks_are_left_out_and_named():
 def test_a_file_with_splits_is_scored_on_its_test_rows():
     result = evaluate(more={"split": ["train", "val", "test", "test"]})
     assert (result.images, result.data) == (2, "the test rows of labels.npz")
+    assert evaluate(more={"split": ["test"] * 4}).classes == evaluate().classes
 
 
 def test_partial_labels_say_what_can_be_trusted():
@@ -133,3 +134,10 @@ def test_the_page_needs_no_other_file_and_fits_a_phone(photos, folder):
         assert widths and set(widths) == {40}
         assert page.locator("svg").count() == 3 and not page.locator("i").count()
         assert set(page.locator("tbody th").all_inner_texts()) == set(CLASSES)
+
+
+def test_only_the_test_rows_need_their_images(folder, photos):
+    photos["split"] = ["train"] * 2 + ["test"] * 10
+    photos.loc[0, "image"] = "gone.png"
+    result = tuner.evaluate("images.safetensors", photos, images="photos", quiet=True)
+    assert result.images == 10 and result.classes["cat"].support == 4
