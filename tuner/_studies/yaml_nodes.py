@@ -17,6 +17,8 @@ EXAMPLE = "For example:\n  base: {method: cs}\n  factors: {k_max: [4, 8]}\n  see
 _MAX_BYTES = 10**6
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = ("", "~", "null", "Null", "NULL")
+_MERGE_KEY = "<<"
+"""YAML's key for taking over the entries of other mappings. Own entries prevail, then earlier."""
 
 Entries = dict[str, tuple[yaml.Node, yaml.Node]]
 """The entries of a YAML mapping: for each key, its own node and the node of its value."""
@@ -40,7 +42,17 @@ class YamlFile:
         entries: Entries = {}
         for key, value in node.value:
             self.add(entries, key, value)
-        return entries
+        if _MERGE_KEY not in entries:
+            return entries
+        key, merged = entries.pop(_MERGE_KEY)
+        inherited: Entries = {}
+        for other in items_of(merged):
+            # An anchor that has not ended before the key holds the key itself.
+            if other.start_mark.index <= key.start_mark.index < other.end_mark.index:
+                raise self.error(key, f"{what} cannot include itself.")
+            for name, nodes in self.entries(other, f"`{_MERGE_KEY}` in {what}", example).items():
+                inherited.setdefault(name, nodes)
+        return inherited | entries
 
     def add(self, entries: Entries, key: yaml.Node, value: yaml.Node) -> None:
         """Add an entry, unless its key is there already."""

@@ -59,6 +59,18 @@ def test_every_shape_gives_the_same_points(write, shape):
     )
 
 
+def test_a_point_may_build_on_others_with_yamls_merge_key(write):
+    text = """points:
+      - &a {name: A, lambda: 0, lr: 1}
+      - &b {<<: *a, name: B, lr: 2}
+      - {name: C, <<: [*b, *a, {epochs: 3}]}"""
+    assert read_study_file(write(BASE + text)).points == (
+        NamedPoint("A", {"lambda": 0, "lr": 1}),
+        NamedPoint("B", {"lambda": 0, "lr": 2}),
+        NamedPoint("C", {"lambda": 0, "lr": 2, "epochs": 3}),
+    )
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -85,6 +97,7 @@ def test_names_come_in_their_order(write, text):
         ("points:\n  A: lambda=0", "line 3: the point A must hold `key: value` lines"),
         ("points:\n  A: {metric: auc}", "line 3: metric is not a setting"),
         ("points: {A: {lr: 1}}\nfactors: {lr: [2]}", "line 2: lr is a factor"),
+        ("points:\n  A: &a {<<: *a}", "line 3: the point A cannot include itself"),
         ("points: []", "no factors to vary, and no points"),
         ("points: [A]\nnames: {cs_dc: X}", "line 3: unknown method or setting 'cs_dc'. Did you"),
         ("points: [A]\norder: {methods: [lr]}", "line 3: unknown method 'lr'"),
