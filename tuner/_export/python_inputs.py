@@ -41,8 +41,14 @@ def _is_path(item: object) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
+def _is_open_file(item: object) -> bool:
+    return callable(getattr(item, "read", None))
+
+
 def _separate_images(inputs: Any) -> list[Any]:
     if isinstance(inputs, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
+        return [inputs]
+    if _is_open_file(inputs):  # It would be iterated by lines.
         return [inputs]
     if isinstance(inputs, pd.DataFrame):
         return list(image_column(inputs))
@@ -73,7 +79,14 @@ def _as_array(values: Any) -> np.ndarray:
 
 def _as_picture(position: int, item: Any) -> _Picture:
     if isinstance(item, Image.Image):
+        if getattr(item, "tile", None) and getattr(item, "fp", None) is None:
+            raise UserError(
+                f"input {position} was closed before its pixels were read. Call its load() inside "
+                "the `with` block, or give its path."
+            )
         return item
+    if _is_open_file(item):
+        item = item.read()
     if isinstance(item, bytes | bytearray | memoryview):
         return bytes(item)
     array = _as_array(item) if hasattr(item, "__array__") else None

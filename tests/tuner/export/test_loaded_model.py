@@ -52,7 +52,8 @@ def test_every_form_of_an_image_scores_as_its_file_does(model, tmp_path):
         pd.DataFrame({"note": ["x", "y"], "image": paths}),
     ):
         assert scores_of(model.predict(inputs)) == pytest.approx(expected, abs=1e-7)
-    for one in (paths[0], images[0], arrays[0], paths[0].read_bytes()):
+    upload = io.BytesIO(paths[0].read_bytes())
+    for one in (paths[0], images[0], arrays[0], paths[0].read_bytes(), upload):
         assert scores_of(model(one)) == pytest.approx(expected[:1], abs=1e-6)
     assert model.predict([paths[0], arrays[1]]).image.tolist() == [str(paths[0]), "1"]
     assert model.classes == CLASSES and model.thresholds["sea lion"] == 0.45
@@ -83,6 +84,15 @@ def test_a_photo_is_turned_upright_in_memory_too(model, tmp_path):
 def test_what_is_no_image_is_refused(model, inputs, message):
     with pytest.raises(tuner.UserError, match=message):
         model.predict(inputs)
+
+
+def test_an_image_that_was_closed_unread_is_refused(model, tmp_path):
+    write_picture(tmp_path / "a.png", 0)
+    with Image.open(tmp_path / "a.png") as unread, Image.open(tmp_path / "a.png") as loaded:
+        loaded.load()
+    assert len(model.predict(loaded)) == 1
+    with pytest.raises(tuner.UserError, match="input 1 was closed"):
+        model.predict([loaded, unread])
 
 
 def test_skip_bad_keeps_the_positions_of_the_others(model):
