@@ -73,8 +73,10 @@ def image_column(table: "pd.DataFrame | Mapping[str, Any]") -> Any:
 
 
 def _as_array(values: Any) -> np.ndarray:
-    # A torch tensor may be on a GPU, or record gradients.
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    # A torch tensor may be on a GPU, record gradients, or be in bf16, which NumPy lacks.
+    if hasattr(values, "detach"):
+        values = (values.float() if values.is_floating_point() else values).detach().cpu()
+    return np.asarray(values)
 
 
 def _as_picture(position: int, item: Any) -> _Picture:

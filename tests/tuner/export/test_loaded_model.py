@@ -46,6 +46,7 @@ def test_every_form_of_an_image_scores_as_its_file_does(model, tmp_path):
         arrays.astype(np.int64),
         arrays.astype(np.uint16) * 257,
         torch.tensor(arrays / 255, requires_grad=True).permute(0, 3, 1, 2),
+        torch.tensor(arrays, dtype=torch.bfloat16),
         [path.read_bytes() for path in paths],
         [str(paths[0]), images[1].convert("RGBA")],
         pd.Series(paths),
