@@ -83,6 +83,10 @@ class OnnxModel:
             self.provenance = json.loads(metadata["provenance"])
         except (KeyError, ValueError) as error:
             raise _not_a_model(path, "its metadata is damaged") from error
+        count = self._session.get_outputs()[0].shape[-1]  # A graph may leave this size open.
+        for listed in (self.classes, self.thresholds):
+            if isinstance(count, int) and np.shape(listed) != (count,):
+                raise _not_a_model(path, f"its metadata must list {count} classes and thresholds")
         shapes = [each.shape for each in self._session.get_inputs()]
         self.reads_images = len(shapes[0]) == 4
         self.resolutions: list[int] = [shape[1] if self.reads_images else 0 for shape in shapes]

@@ -98,6 +98,18 @@ def test_a_conversion_that_scores_differently_is_not_written(average, tmp_path, 
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.end_to_end
+def test_edited_metadata_must_fit_the_scores(average, tmp_path):
+    import onnx
+
+    for edit in ({"classes": '["a", "b"]'}, {"thresholds": "[0.5, 0.5]"}):
+        content = onnx.load(average[1])
+        onnx.helper.set_model_props(content, onnx_file.metadata_of(average[0]) | edit)
+        onnx.save(content, tmp_path / "m.onnx")
+        with pytest.raises(UserError, match="must list 3 classes and thresholds"):
+            open_scorer(tmp_path / "m.onnx")
+
+
 def test_safetensors_that_an_earlier_release_named_onnx_still_load(tmp_path):
     model_of(member()).save(tmp_path / "m.onnx")
     assert open_scorer(tmp_path / "m.onnx").model.members
