@@ -80,3 +80,8 @@ def test_a_record_keeps_its_class_names_and_its_shared_sweeps(redactor):
     assert first is second and shared.changed == {"weights": "/lab/w.pt"}
     assert (first.changed, first.command) == ({"weights": "files/w.pt"}, "tuner")
     assert first.classes == ["/home/garden"]
+
+
+@pytest.mark.parametrize("path", ["/home/first.last", "/gpfs/group/someone", "/lustre/someone"])
+def test_a_folder_of_another_machine_is_hidden_whole(path):
+    assert Redactor({}, []).source(f'folder = "{path}"') == 'folder = "PATH"'

@@ -14,7 +14,11 @@ from urllib.parse import urlsplit
 
 _Record = TypeVar("_Record")
 
-_USUAL_ROOTS = ("home", "Users", "Volumes", "root", "tmp", "mnt", "media", "scratch", "data")
+_USUAL_ROOTS = (
+    *("home", "Users", "Volumes", "root", "tmp", "mnt", "media", "scratch", "data"),
+    *("afs", "beegfs", "cluster", "fsx", "gpfs", "lustre", "net", "nfs", "projects", "work"),
+)
+"""Private folders of a laptop and of a cluster, which the reporting machine may not have."""
 _SYSTEM_ROOTS = ("bin", "dev", "etc", "lib", "proc", "sbin", "sys", "usr")
 _COMMON_NAMES = ("root", "user", "admin", "localhost")
 """These identify nobody, and are ordinary words too."""
@@ -112,7 +116,8 @@ class Redactor:
     def _hidden_path(self, match: re.Match[str]) -> str:
         """Keep the name of a file, which helps to understand a message."""
         path = PurePosixPath(match[0])
-        is_file = bool(path.suffix) and match[0] not in self._folders
+        may_be_a_home = len(path.parts) <= 3  # A user's name may have a dot, as in /home/a.b.
+        is_file = bool(path.suffix) and match[0] not in self._folders and not may_be_a_home
         return f"PATH/{self._without_names(path.name)}" if is_file else "PATH"
 
     def _without_names(self, text: str) -> str:
