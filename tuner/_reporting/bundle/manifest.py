@@ -117,7 +117,7 @@ def _data_step(dataset: str, fingerprint: str) -> str:
         return (
             f"`{dataset}` is read from `data/{dataset}`. Link your copy there, or run "
             f"`tuner data fetch {dataset}`. `tuner data check {dataset} --data data/{dataset}` "
-            f"must show {expected}. If it does not, the authors used a part of the benchmark."
+            f"must show {expected}. Otherwise your copy differs from the authors'."
         )
     if dataset in DATASETS:
         return f"`{dataset}` comes with tuner, and has {expected}."
