@@ -36,6 +36,7 @@ _SUBJECTS = ("study", "dataset", "method", "sweep")
 """The filters that the first argument of `tuner.trials` may stand for."""
 
 _Row = dict[str, object]
+_Condition = tuple[Sequence[str], Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def read_trials(
     ):
         reader = Reader(client, Path(downloads))
         sweeps = stored_sweeps(reader, [*reader.sweep_runs, *_train_runs(client)])
-        conditions = [((key,), values) for key, values in filters.items() if values]
+        conditions: list[_Condition] = [((key,), each) for key, each in filters.items() if each]
         if name is not None:
             conditions.append((_SUBJECTS, [name]))
         frame = trials_frame(client, _matching(sweeps, conditions))
@@ -146,9 +147,7 @@ def _train_runs(client: MlflowClient) -> list[Run]:
     return list(search_runs(client, experiments, tag_filter(Tag.KIND, Kind.TRAIN)))
 
 
-def _matching(
-    sweeps: Sequence[StoredSweep], conditions: Iterable[tuple[Sequence[str], Sequence[str]]]
-) -> list[StoredSweep]:
+def _matching(sweeps: Sequence[StoredSweep], conditions: Iterable[_Condition]) -> list[StoredSweep]:
     """Keep the sweeps that, for each condition, have one of its values under one of its keys."""
     kept = list(range(len(sweeps)))
     for keys, values in conditions:

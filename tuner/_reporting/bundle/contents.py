@@ -50,7 +50,7 @@ def make_bundle(
 ) -> Bundle:
     """`locations` are the paths and addresses that the report itself was asked to use."""
     plan = plan_reproduction(subject.studies, subject.loose, subject.optuna_baselines, reader)
-    recorded = [each.command for each in (*plan.studies, *plan.sweeps)]
+    recorded = [each.command for each in plan.studies] + [each.command for each in plan.sweeps]
     named = (location for command in recorded for location in locations_in(command))
     redactor = Redactor(plan.inputs.places, [*locations, *named])
     public = replace(subject, studies=plan.studies, command=report_command, runs_address=None)
