@@ -56,7 +56,7 @@ def compare(request: Request, seeds: int) -> None:
         ]
         scores = [run.test_map for run in runs]
         print(
-            f"{request.dataset:10}{request.method:8}{name:8}"
+            f"{request.dataset:10}{request.method:12}{name:8}"
             f"{statistics.mean(run.epochs for run in runs):6.0f}"
             f"{statistics.mean(regrets):8.2f}{max(regrets):8.2f}  "
             f"{statistics.mean(scores):.2f} ± {statistics.stdev(scores):.2f}",
@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="at least 2")
     parser.add_argument("--workspace", type=Path, metavar="DIR")
     arguments = parser.parse_args()
-    print("Dataset   Method  Search  Epochs  Regret   Worst  Test mAP")
+    print("Dataset   Method      Search  Epochs  Regret   Worst  Test mAP")
     for dataset in arguments.datasets:
         for method in arguments.methods:
             request = Request(

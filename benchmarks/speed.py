@@ -44,6 +44,7 @@ SIDES = {
     "optuna": "Optuna, median pruner",
     "ours": "tuner",
     "pruned": "tuner --prune",
+    "fast": "tuner --search fast",
     "chosen": "tuner, e_w from the data",
 }
 
@@ -104,8 +105,9 @@ def run_side(side: str, options: dict, folder: Path) -> dict:
     from trainables.io.hardware import local_hardware
     from tuner._execution.ray.session import ray_session
 
-    if side in ("ours", "pruned", "chosen"):
-        result = tuner.sweep(**options, prune=side == "pruned", workspace=folder)
+    if side in ("ours", "pruned", "fast", "chosen"):
+        search = "fast" if side == "fast" else "staged"
+        result = tuner.sweep(**options, search=search, prune=side == "pruned", workspace=folder)
         return {
             "best": result.best,
             "test_maps": result.test_map.seeds,

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from operator import ne
 from pathlib import PurePath
 
 _MIN_SIMILARITY = 0.72
@@ -42,7 +43,9 @@ def _letters(name: str) -> str:
 
 def _similarity(typed: str, choice: str) -> float:
     similarity = difflib.SequenceMatcher(None, typed, choice).ratio()
-    if len(typed) >= 4 and choice.startswith(typed):  # It is an abbreviation.
+    is_abbreviation = len(typed) >= 4 and choice.startswith(typed)
+    has_one_wrong_letter = len(typed) == len(choice) == 3 and sum(map(ne, typed, choice)) == 1
+    if is_abbreviation or has_one_wrong_letter:
         return max(similarity, _MIN_SIMILARITY)
     # Swapped letters are a likelier slip than a wrong one: `cs_dc` means `cs_cd`, not `cs_ic`.
     return similarity + 0.01 if sorted(typed) == sorted(choice) else similarity

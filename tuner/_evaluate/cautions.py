@@ -43,7 +43,7 @@ def cautions(comparison: Comparison, overall: Overall, seen: np.ndarray | None) 
         yield _partial_labels(comparison)
     if images < _FEW_IMAGES:
         yield f"with fewer than {_FEW_IMAGES} images, the overall intervals are too narrow."
-    empty = list(compress(comparison.classes, ~comparison.positive.any(axis=0)))
+    empty = list(compress(comparison.classes, comparison.positive.sum(axis=0) == 0))
     if empty:
         yield (
             f"classes with no positive here ({len(empty):,}) are left out of mAP and macro-F1, "
