@@ -112,6 +112,7 @@ def test_an_example_runs(language, code, start, tmp_path):
             pytest.skip(str(error))
     # On all of digits, the README's sweep alone would take a tenth of the whole suite's time.
     code = re.sub(r"(?m)^tuner (sweep|study \S+) digits\b(?!.*--dry-run).*", _ON_FEW_IMAGES, code)
+    code = code.replace("sweep digits cs_cd", "sweep digits cs_cd --set eta=0.3 --set phi=0.5")
     (script := tmp_path / "example").write_text(code)
     process = start(*(["python"] if language == "python" else ["sh", "-e"]), script)
     out, err = process.communicate(timeout=900)

@@ -1,4 +1,4 @@
-"""Checks a request's settings and grids, and lays out the stages of its search."""
+"""Checks a request's settings and grids, and resolves them into its search."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from search_spaces.errors import UnsuitableMethodError, UserError, unknown_choic
 from search_spaces.metrics import MAP, parse_metric
 from search_spaces.presets import FEW_IMAGES, PRESETS, Preset, default_preset, follows_first_release
 from search_spaces.settings import LARGEST_SEED, SHARED, Setting, Value
-from search_spaces.stages import Grids, Scope, SearchSpace, Stage, value_before_tuning
+from search_spaces.stages import Grids, Scope, Stage, value_before_tuning
 from trainables.data.dataset import Dataset
 from trainables.data.splits import train_and_val_rows
 from trainables.methods.catalogue import METHODS, RESERVED_NAMES
@@ -24,6 +24,7 @@ from tuner._planning.requirements import (
     unread_settings,
 )
 from tuner._planning.selection import PRUNE, RACE, Rung
+from tuner._planning.stage_layout import lay_out_stages, parameter_names
 from tuner._requests import Request
 
 SEARCHES = ("staged", "fast", "optuna", "published")
@@ -123,8 +124,8 @@ class Search:
             longest = self.longest_warmup(int(values["epochs"]))
             values.setdefault("warmup_epochs", min(self.default_warmup, longest))
         values.setdefault("weights", default_weights(str(values["backbone"]), preset.pretrained))
-        unread = _parameter_names(self.method) | unread_settings(method, values, self.is_table)
-        unread -= _parameter_names(method)
+        unread = parameter_names(self.method) | unread_settings(method, values, self.is_table)
+        unread -= parameter_names(method)
         return {key: value for key, value in values.items() if key not in unread}
 
     def preset_settings(self) -> dict[str, Value]:
@@ -204,7 +205,7 @@ def resolve_search(
         method=method,
         preset=preset,
         base_values=base_values,
-        stages=_lay_out_stages(method, space, fixed, grids),
+        stages=lay_out_stages(method, space, fixed, grids),
         seeds=request.seeds,
         backbones=backbones,
         default_warmup=space.warmup_epochs,
@@ -245,7 +246,7 @@ def setting_for(methods: Sequence[Method], key: str, also: Sequence[str] = ()) -
     known = parameters | {name: each for name, each in SHARED.items() if name not in parameters}
     if key in known:
         return known[key]
-    owners = [method.name for method in METHODS.values() if key in _parameter_names(method)]
+    owners = [method.name for method in METHODS.values() if key in parameter_names(method)]
     if owners:
         names = ", ".join(method.name for method in methods)
         pronoun = "its" if len(methods) == 1 else "their"
@@ -254,10 +255,6 @@ def setting_for(methods: Sequence[Method], key: str, also: Sequence[str] = ()) -
             f"({pronoun} parameters: {', '.join(parameters) or 'none'})."
         )
     raise unknown_choice("setting", key, [*also, *known])
-
-
-def _parameter_names(method: Method) -> set[str]:
-    return {parameter.name for parameter in method.parameters}
 
 
 def _table_width_and_partial(own_dataset: Dataset | None) -> tuple[int, bool]:
@@ -288,47 +285,12 @@ def _parse_settings(request: Request, method: Method) -> tuple[dict[str, Value],
     grids = {key: setting_for([method], key).parse_grid(grid) for key, grid in request.grid.items()}
     if both := sorted(fixed.keys() & grids.keys()):
         raise UserError(f"{both[0]} has both --set and --grid. Keep one.")
-    if "label_seed" in grids.keys() - _parameter_names(method):
+    if "label_seed" in grids.keys() - parameter_names(method):
         raise UserError(
             "--grid label_seed would choose the luckiest labels. To give each seed its own draw, "
             "use --set label_seed=each."
         )
     return fixed, grids
-
-
-def _lay_out_stages(
-    method: Method, space: SearchSpace, fixed: Mapping[str, Value], grids: Grids
-) -> tuple[Stage, ...]:
-    """Apply `--set` and `--grid` to the method's stages, and put those of the warm-up first."""
-    stages = []
-    for stage in space.stages:
-        searched = (key for key in stage.grids if key not in fixed)
-        own_grids = {key: grids.get(key, stage.grids[key]) for key in searched}
-        stages.append(Stage(own_grids, stage.warmup))
-
-    # A grid that the search space lacks gets a stage of its own. It comes first, unless its
-    # parameter is read only after the warm-up.
-    after_warmup = _parameter_names(method) - _parameter_names(method.warmup or method)
-    first_grids, warmup_length_grid, last_grids = {}, {}, {}
-    for key, grid in grids.items():
-        if key in space.grids:
-            continue
-        if key == "warmup_epochs":
-            warmup_length_grid[key] = grid
-        elif key in after_warmup:
-            last_grids[key] = grid
-        else:
-            first_grids[key] = grid
-    first_stage = Stage(first_grids, warmup=method.warmup is not None)
-    stages = [Stage(warmup_length_grid), first_stage, *stages, Stage(last_grids)]
-
-    warmup_stages = [stage for stage in stages if stage.grids and stage.warmup]
-    later_stages = [stage for stage in stages if stage.grids and not stage.warmup]
-    length_is_known = warmup_length_grid or space.warmup_epochs or "warmup_epochs" in fixed
-    if method.warmup and not warmup_stages and not length_is_known:
-        # The warm-up has nothing to search, but it must run to find its best epoch.
-        warmup_stages = [Stage({}, warmup=True)]
-    return (*warmup_stages, *(later_stages or [Stage({})]))
 
 
 def _as_optuna_search(search: Search, trials: int | None) -> Search:

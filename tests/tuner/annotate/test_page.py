@@ -23,6 +23,7 @@ HIDE = """hidden => {
 }"""
 
 
+@pytest.mark.slow
 def test_a_sweep_trains_on_the_answers_of_a_killed_server(serve, open_page, workspace, capsys):
     server = serve("count")
     page = open_page(server)
