@@ -2,12 +2,13 @@
 
 import json
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tuner._cli.flags import add_reading_flags, one_of, read_options_of
+from tuner._cli.command import Command, Flag, Group, common, further, positional
+from tuner._cli.flags import READING, one_of, read_options_of, repeatable
 from tuner._cli.output import (
     Output,
     open_in_browser,
@@ -23,46 +24,6 @@ if TYPE_CHECKING:
     from tuner._annotate.access import Access
     from tuner._annotate.command import ProjectStatus
     from tuner._annotate.task_queue import TaskQueue
-
-
-def add_annotate_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    text = "the folder of images to label, including its sub-folders"
-    add("images", type=Path, metavar="IMAGES", nargs="?", help=text)
-    text = (
-        "the classes: one name on each line, a `class,super-class` CSV, a YAML or JSON mapping "
-        "of super-classes to classes, or COCO JSON"
-    )
-    add("--classes", type=Path, metavar="FILE", help=text)
-    modes = "; ".join(f"{mode}: {question}" for mode, question in MODES.items())
-    add("--mode", **one_of("mode", MODES), help=f"what to ask about each image. {modes}")
-    add("--name", help="the name of the project and its dataset (default: from the folder's name)")
-    text = "print and plot the time and quality of the answers, without serving the page"
-    add("--summary", action="store_true", help=text)
-    text = "a file of full labels to score the answers against"
-    add("--truth", type=Path, metavar="LABEL_FILE", help=text)
-    text = (
-        "suggest answers, to accept with Space: from a model that `tuner export` wrote, from the "
-        "class names with `names`, or from them with another image-text model as hf:REPO_OR_FOLDER"
-    )
-    add("--suggest", metavar="MODEL", help=text)
-    text = "keep the answers of images whose files have changed, as after resizing them"
-    add("--keep-replaced", action="store_true", help=text)
-    add_serving_flags(parser)
-    title = "how to read an ambiguous --truth file (--encoding also applies to --classes)"
-    add_reading_flags(parser, title, with_classes=False)
-
-
-def add_serving_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("where the page is served").add_argument
-    text = "the port to listen on (default: 8765, or any free port if that is taken)"
-    add("--port", type=int, help=text)
-    text = "the IP address to listen on (default: 127.0.0.1); any but loopback needs a token"
-    add("--host", metavar="ADDRESS", default="127.0.0.1", help=text)
-    text = "another host name by which browsers reach this machine; repeatable"
-    add("--allow-host", metavar="NAME", action="append", default=[], help=text)
-    text = "the page's access token (default: $TUNER_ANNOTATE_TOKEN, or a random one if needed)"
-    add("--token", help=text)
 
 
 def access_of(arguments: Namespace) -> "Access":
@@ -152,3 +113,110 @@ def _describe_status(status: "ProjectStatus") -> str:
         advice,
     ]
     return paragraphs(*([printable(line) for line in block] for block in blocks))
+
+
+SERVING = Group(
+    "options for serving the page",
+    (
+        Flag(
+            "--port",
+            type=int,
+            metavar="N",
+            help="the port to listen on (default: 8765, or any free port if that is taken)",
+        ),
+        Flag(
+            "--host",
+            metavar="ADDRESS",
+            default="127.0.0.1",
+            help="the IP address to listen on; beyond this machine, the page needs a token "
+            "(default: 127.0.0.1)",
+        ),
+        Flag(
+            "--allow-host",
+            **repeatable("NAME"),
+            help="another host name by which browsers reach this machine; repeatable",
+        ),
+        Flag(
+            "--token",
+            metavar="TOKEN",
+            help="the page's access token, of 16 or more letters, digits, hyphens or underscores "
+            "(default: $TUNER_ANNOTATE_TOKEN, or else a random one if one is needed)",
+        ),
+    ),
+)
+_QUESTIONS = "; ".join(f"`{mode}` asks for {question}" for mode, question in MODES.items())
+ANNOTATE = Command(
+    "annotate",
+    "label images in a web page",
+    "Serve a page in which people label a folder of images, and time their answers. The answers "
+    "become a dataset that you can train on. Ctrl-C stops the page, and the same command "
+    "continues where you left off.",
+    {
+        "Give each photo its most prominent class": (
+            "tuner annotate photos --classes classes.txt --mode lpa-1"
+        ),
+        "Show the time that it took, and check the answers against full labels": (
+            "tuner annotate photos --summary --truth labels.csv"
+        ),
+    },
+    run_annotate,
+    (
+        positional(
+            Flag(
+                "images",
+                type=Path,
+                metavar="IMAGES",
+                nargs="?",
+                help="the folder of images, with its sub-folders; an existing project remembers it",
+            )
+        ),
+        common(
+            Flag(
+                "--classes",
+                type=Path,
+                metavar="FILE",
+                help="the classes to choose from: one name on each line, a `class,super-class` "
+                "CSV, a YAML or JSON mapping of super-classes to classes, or COCO JSON; an "
+                "existing project remembers them",
+            ),
+            Flag(
+                "--mode",
+                **one_of("mode", MODES) | {"metavar": "MODE"},
+                help=f"what the page asks about each image, needed to serve it: {_QUESTIONS}",
+            ),
+            Flag(
+                "--name",
+                metavar="NAME",
+                help="the name of the project and its dataset (default: from the folder's name)",
+            ),
+            Flag(
+                "--suggest",
+                metavar="MODEL",
+                help="suggest answers, which Space accepts; MODEL is a file from `tuner export`, "
+                "or `names` to match the images to the class names, or hf:REPO_OR_FOLDER to do "
+                "that with another image-text model",
+            ),
+        ),
+        further(
+            Flag(
+                "--summary",
+                action="store_true",
+                help="print and plot the time and quality of the answers, and serve no page",
+            ),
+            Flag(
+                "--truth",
+                type=Path,
+                metavar="LABEL_FILE",
+                help="a file of full labels to score the answers against; the options for an "
+                "ambiguous label file apply to it, and --encoding also to --classes",
+            ),
+            Flag(
+                "--keep-replaced",
+                action="store_true",
+                help="keep the answers for images whose files have changed, as after resizing",
+            ),
+        ),
+        SERVING,
+        READING,
+    ),
+)

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tuner._cli.flags import add_reading_flags, parse_list, read_options_of
+from tuner._cli.command import Command, Flag, Group, add_groups, common, positional
+from tuner._cli.flags import CLASSES, DATA, READING, parse_list, read_options_of
 from tuner._cli.output import Output, paragraphs, printable_errors, table, warning_lines
 from tuner._requests import Request
 from tuner._wording import counted, printable, typed
@@ -21,14 +22,6 @@ _ASSUMPTIONS = {
 }
 
 
-def add_data_check_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("target", metavar="PATH_OR_NAME", help="a label file or folder, or a dataset's name")
-    text = "with a dataset's name: a benchmark's folder, or the folder that your images moved to"
-    add("--data", type=Path, metavar="DIR", help=text)
-    _add_label_file_flags(parser)
-
-
 @printable_errors()
 def run_data_check(arguments: Namespace) -> Output:
     from tuner._datasets.command import check_target
@@ -42,15 +35,6 @@ def run_data_check(arguments: Namespace) -> Output:
         arguments.workspace,
     )
     return asdict(result.findings), _describe_check(result)
-
-
-def add_data_add_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("name", metavar="NAME", help="the new dataset's name: lower-case letters, digits, - and _")
-    add("path", type=Path, metavar="PATH", help="a label file, or a folder")
-    text = "overwrite another dataset of that name; its images keep their splits"
-    add("--replace", action="store_true", help=text)
-    _add_label_file_flags(parser)
 
 
 @printable_errors()
@@ -75,13 +59,6 @@ def run_data_add(arguments: Namespace) -> Output:
         steps += [f"  # {comment}" for comment in comments]
         steps.append(f"  {printable(command)}")
     return asdict(added.public()), paragraphs([heading], [_describe_check(added.check)], steps)
-
-
-def add_data_fetch_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("name", metavar="NAME", help="coco, voc, nus or cub")
-    add("--data", type=Path, metavar="DIR", help="where to put it (default: ./data/NAME)")
-    add("--mirror", metavar="URL", help="another address that serves the same file names")
 
 
 def run_data_fetch(arguments: Namespace) -> Output:
@@ -113,30 +90,10 @@ def run_data_fetch(arguments: Namespace) -> Output:
     return content, "\n".join([*lines, f"Next: {next_step}"])
 
 
-def _add_label_file_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--images", type=Path, metavar="DIR", help="where the images are (default: beside PATH)")
-    either = parser.add_mutually_exclusive_group().add_argument
-    either("--partial", action="store_true", help="treat labels that the file omits as unknown")
-    either("--full", action="store_true", help="treat labels that the file omits as negative")
-    add("--complete", metavar="val,test", help="the fully labelled splits of a partial file")
-    text = "a table of images, each with the number of classes that it shows"
-    add("--counts", type=Path, metavar="FILE", help=text)
-    text = "the seed for drawing the splits that the file lacks (default: 0, or the earlier one)"
-    add("--seed", type=int, metavar="N", help=text)
-    either = parser.add_mutually_exclusive_group().add_argument
-    text = "keep the images that share a value in this column, such as a patient, in one split"
-    either("--group-column", metavar="NAME", help=text)
-    text = "the same for a part of each image's path, such as '^([^/]+)/' for its first folder"
-    either("--group-pattern", metavar="REGEX", help=text)
-    add("--skip-bad", action="store_true", help="leave out missing and corrupt images")
-    add_reading_flags(parser, "how to read an ambiguous file", with_classes=True)
-
-
 def _given_label_file_flags(arguments: Namespace) -> list[str]:
-    """Return those flags of `_add_label_file_flags` that the user gave."""
+    """Return those flags about a label file that the user gave."""
     parser = ArgumentParser()
-    _add_label_file_flags(parser)
+    add_groups(parser, _LABEL_FILE_GROUPS)
     defaults = vars(parser.parse_args([]))
     given = (key for key, default in defaults.items() if getattr(arguments, key) is not default)
     return [f"--{key.replace('_', '-')}" for key in given]
@@ -207,3 +164,153 @@ def _class_rows(class_counts: dict[str, int]) -> list[tuple[str, str]]:
         half = _CLASSES_SHOWN // 2
         rows = [*rows[:half], (f"({hidden:,} more in --json)", ""), *rows[-half:]]
     return [("Class", "Positives"), *rows]
+
+
+_LABEL_FILE_GROUPS = (
+    Group(
+        "label file options",
+        (
+            Flag(
+                "--images",
+                type=Path,
+                metavar="DIR",
+                help="the folder of the images (default: the label file's folder, or the one "
+                "above it if that is named `annotations` or `labels`)",
+            ),
+            Flag(
+                "--partial",
+                action="store_true",
+                either="omitted",
+                help="treat a label that the file does not mention as unknown (default: inferred)",
+            ),
+            Flag(
+                "--full",
+                action="store_true",
+                either="omitted",
+                help="treat a label that the file does not mention as negative (default: inferred)",
+            ),
+            Flag(
+                "--complete",
+                metavar="SPLITS",
+                help="the splits that are fully labelled, such as `val,test`; the others are "
+                "partial",
+            ),
+            Flag(
+                "--counts",
+                type=Path,
+                metavar="FILE",
+                help="a table of two columns: an image, and the number of classes that it shows",
+            ),
+            Flag("--skip-bad", action="store_true", help="leave out missing and corrupt images"),
+            CLASSES,
+        ),
+    ),
+    Group(
+        "split options",
+        (
+            Flag(
+                "--seed",
+                type=int,
+                metavar="N",
+                help="the seed for drawing the train, val and test splits that the file lacks "
+                "(default: 0, or the seed that the dataset was added with)",
+            ),
+            Flag(
+                "--group-column",
+                metavar="NAME",
+                either="grouping",
+                help="keep the images that share a value in this column, such as a patient's id, "
+                "in one split",
+            ),
+            Flag(
+                "--group-pattern",
+                metavar="REGEX",
+                either="grouping",
+                help="keep the images that share this part of their path in one split; "
+                "`'^([^/]+)/'` stands for the first folder",
+            ),
+        ),
+    ),
+    READING,
+)
+ADD = Command(
+    "data add",
+    "make a dataset of your images and their label file",
+    "Read and check a label file, split its images into train, val and test, and store it in the "
+    "workspace under a name. The images stay where they are.",
+    {
+        "Add a spreadsheet of file names and tags": "tuner data add pets labels.csv",
+        "Keep each patient's images in one split": (
+            "tuner data add xrays labels.csv --images scans --group-column patient_id"
+        ),
+    },
+    run_data_add,
+    (
+        positional(
+            Flag(
+                "name",
+                metavar="NAME",
+                help="the new dataset's name: lower-case letters, digits, hyphens and underscores",
+            ),
+            Flag(
+                "path",
+                type=Path,
+                metavar="PATH",
+                help="a label file, such as a CSV, Excel or COCO JSON file, or a folder",
+            ),
+        ),
+        common(
+            Flag(
+                "--replace",
+                action="store_true",
+                help="overwrite a different dataset of that name; its images keep their splits",
+            )
+        ),
+        *_LABEL_FILE_GROUPS,
+    ),
+)
+CHECK = Command(
+    "data check",
+    "count the labels of a file or dataset, and find problems",
+    "Show how a label file or a dataset is read: its classes, splits and label counts, and any "
+    "problems. It adds no dataset.",
+    {
+        "Check a file before you add it": "tuner data check labels.csv",
+        "Check a benchmark's folder": "tuner data check voc --data data/voc",
+    },
+    run_data_check,
+    (
+        positional(
+            Flag(
+                "target",
+                metavar="PATH_OR_NAME",
+                help="a label file or folder, or the name of a dataset, which takes only --data",
+            )
+        ),
+        common(DATA),
+        *_LABEL_FILE_GROUPS,
+    ),
+)
+FETCH = Command(
+    "data fetch",
+    "download a benchmark",
+    "Download a benchmark from its official host, verify it and unpack it.",
+    {"Download Pascal VOC into data/voc": "tuner data fetch voc"},
+    run_data_fetch,
+    (
+        positional(Flag("name", metavar="NAME", help="the benchmark: coco, voc, nus or cub")),
+        common(
+            Flag(
+                "--data",
+                type=Path,
+                metavar="DIR",
+                help="the folder to put it in (default: ./data/NAME)",
+            ),
+            Flag(
+                "--mirror",
+                metavar="URL",
+                help="download from this address, which must serve the official file names",
+            ),
+        ),
+    ),
+)

@@ -1,11 +1,12 @@
 """The command `evaluate`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
 from tuner._api.models import evaluate
-from tuner._cli.flags import add_data_flag, add_device_flag, add_reading_flags
+from tuner._cli.command import Command, Flag, Group, common, positional
+from tuner._cli.flags import CLASSES, DATA, DEVICE, MODEL, READING
 from tuner._cli.output import Output, paragraphs, printable_errors, table, warning_lines
 from tuner._evaluate.result import CLASS_MEASURES, MEASURES, EvaluationResult
 from tuner._wording import printable
@@ -15,24 +16,6 @@ _PASSED_ON = (
     "out", "data", "device", "images", "partial", "full", "skip_bad", "classes", "id_column",
     "label_columns", "tag_separator", "encoding", "minus_one", "blank", "storage", "workspace",
 )  # fmt: skip
-
-
-def add_evaluate_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a file from `tuner export`")
-    text = "a dataset, whose test split is scored, or a label file"
-    add("labels", metavar="DATASET_OR_FILE", help=text)
-    text = "write a page with the curves and the worst mistakes into this folder"
-    add("--out", type=Path, metavar="DIR", help=text)
-    add_data_flag(parser)
-    add_device_flag(parser)
-    add("--images", type=Path, metavar="DIR", help="a label file's images (default: beside it)")
-    either = parser.add_mutually_exclusive_group().add_argument
-    either("--partial", action="store_true", help="a label that the file omits is unknown")
-    text = "a label that the file omits is negative, also for a class that it never names"
-    either("--full", action="store_true", help=text)
-    add("--skip-bad", action="store_true", help="leave out a label file's unreadable images")
-    add_reading_flags(parser, "how to read an ambiguous file", with_classes=True)
 
 
 @printable_errors()
@@ -76,3 +59,68 @@ def _class_lines(result: EvaluationResult) -> list[str]:
         rows.append([*cells, f"{scores.baseline_f1:.1f}"])
     hidden = len(result.classes) - _CLASSES_SHOWN
     return table(rows) + ([f"  and {hidden:,} rarer classes, in --json"] if hidden > 0 else [])
+
+
+EVALUATE = Command(
+    "evaluate",
+    "score a model file, and show its worst mistakes",
+    "Score an exported model on labelled images, overall and for each class, with 95% intervals.",
+    {
+        "Score it on a dataset's test split, and write a page of its mistakes": (
+            "tuner evaluate pets.safetensors pets --out evaluation"
+        ),
+        "Score it on another label file": "tuner evaluate pets.safetensors checked.csv --full",
+    },
+    run_evaluate,
+    (
+        positional(
+            MODEL,
+            Flag(
+                "labels",
+                metavar="DATASET_OR_FILE",
+                help="a dataset, whose test split is scored, or a label file",
+            ),
+        ),
+        common(
+            Flag(
+                "--out",
+                type=Path,
+                metavar="DIR",
+                help="write a page with the curves and the worst mistakes into this folder",
+            ),
+            DATA,
+            DEVICE,
+        ),
+        Group(
+            "options for scoring a label file",
+            (
+                Flag(
+                    "--images",
+                    type=Path,
+                    metavar="DIR",
+                    help="the folder of the label file's images (default: beside the file)",
+                ),
+                Flag(
+                    "--partial",
+                    action="store_true",
+                    either="omitted",
+                    help="treat a label that the file does not mention as unknown",
+                ),
+                Flag(
+                    "--full",
+                    action="store_true",
+                    either="omitted",
+                    help="treat a label that the file does not mention as negative, even for a "
+                    "class that it never names",
+                ),
+                Flag(
+                    "--skip-bad",
+                    action="store_true",
+                    help="leave out the label file's unreadable images",
+                ),
+                CLASSES,
+            ),
+        ),
+        READING,
+    ),
+)

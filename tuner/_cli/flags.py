@@ -1,6 +1,6 @@
 """The flags that several commands share, and the functions that parse their values."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, Namespace
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -8,111 +8,22 @@ from typing import TYPE_CHECKING, Any, Literal
 from search_spaces.errors import UserError, unknown_choice
 from search_spaces.metrics import MAP
 from trainables.io.hardware import DEVICES
+from tuner._cli.command import Flag, Group
 from tuner._requests import Request, placement_fields
 
 if TYPE_CHECKING:
     from tuner._datasets.formats.content import ReadOptions
 
 
-def add_dataset_flags(parser: ArgumentParser) -> None:
-    text = "coco, voc, nus, cub, digits, or the name of a dataset of your own"
-    parser.add_argument("dataset", metavar="DATASET", help=text)
-    add_data_flag(parser)
-
-
-def add_data_flag(parser: ArgumentParser) -> None:
-    text = "the dataset's folder, in its official layout"
-    parser.add_argument("--data", type=Path, metavar="DIR", help=text)
-
-
-def add_device_flag(parser: ArgumentParser) -> None:
-    text = "where to compute (default: a GPU if there is one, and the CPU if that fails)"
-    parser.add_argument("--device", **one_of("device", DEVICES), help=text)
-
-
-def add_settings_flags(parser: ArgumentParser, default_preset: str = "paper") -> None:
-    add = parser.add_argument
-    text = f"paper, small, probe or tiny (default: {default_preset}; for digits, tiny)"
-    add("--preset", help=text)
-    text = "give a setting a fixed value; repeatable"
-    add("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
-    add("--tracking-uri", metavar="URI", help="an MLflow store other than the workspace's")
-
-
-def add_plugin_flag(parser: ArgumentParser) -> None:
-    text = "load methods of your own; repeatable"
-    parser.add_argument(
-        "--plugin", action="append", default=[], metavar="FILE_OR_MODULE", help=text
-    )
-
-
-def add_search_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    text = "the values to try for one setting; repeatable"
-    add("--grid", action="append", default=[], metavar="KEY=V1,V2", help=text)
-    add("--seeds", type=int, metavar="N", help="how many seeds score each winner (default: 3)")
-    text = (
-        "staged (the default); fast, which trains far fewer epochs; optuna; or published, which "
-        "trains only the paper's winner"
-    )
-    add("--search", default="staged", help=text)
-    text = "how many trials optuna runs (default: as many as the staged search)"
-    add("--trials", type=int, metavar="N", help=text)
-    text = "the validation metric that selects: map (the default), auc, cf1, of1 or another in "
-    add("--metric", default=MAP, metavar="NAME", help=f"{text}`tuner list`")
-    add("--prune", action="store_true", help="stop trials early when they fall behind the others")
-    add_placement_flags(parser)
-    text = "print the stages, epochs and disk space needed, and train nothing"
-    add("--dry-run", action="store_true", help=text)
-
-
-def add_placement_flags(parser: ArgumentParser) -> None:
-    text = "a trial's share of a GPU: 0.25 puts four on each (default: auto, to use every GPU)"
-    parser.add_argument("--gpus-per-trial", metavar="F", help=text)
-    text = "stop after this many hours, and report the best so far; the same command goes on"
-    parser.add_argument("--max-hours", type=float, metavar="H", help=text)
-    text = "fail a trial that trains for longer than this"
-    parser.add_argument("--trial-timeout", type=float, metavar="SECONDS", help=text)
-    text = "a Ray cluster: http://HOST:8265 to submit to it, or auto or HOST:PORT on its head"
-    parser.add_argument("--address", metavar="A", help=text)
-    text = "check the input, print a job's id and return; `tuner jobs` follows the job"
-    parser.add_argument("--detach", action="store_true", help=text)
-
-
-def add_address_flag(parser: ArgumentParser) -> None:
-    parser.add_argument("--address", metavar="A", help="a Ray cluster to join: auto, or HOST:PORT")
-
-
-def add_jobs_address_flag(parser: ArgumentParser) -> None:
-    text = "the cluster that the job was submitted to, as http://HOST:8265"
-    parser.add_argument("--address", metavar="URL", help=text)
-
-
-def add_reading_flags(parser: ArgumentParser, title: str, with_classes: bool) -> None:
-    """Add a group of flags that say how to read an ambiguous label file."""
-    add = parser.add_argument_group(title).add_argument
-    if with_classes:
-        text = "a file of class names, one on each line, or of `class,super-class` pairs"
-        add("--classes", type=Path, metavar="FILE", help=text)
-    add("--id-column", metavar="NAME", help="the column that names the image")
-    add("--label-columns", metavar="A,B", help="the columns that hold the labels")
-    add("--tag-separator", metavar="TEXT", help="the text between an image's tags")
-    add("--encoding", metavar="NAME", help="the text encoding, such as utf-8, cp1252 or shift_jis")
-    meanings = one_of("minus_one", ("negative", "unknown"))
-    add("--minus-one", **meanings, help="what -1 means in a table")
-    meanings = one_of("blank", ("negative", "unknown"))
-    add("--blank", **meanings, help="what a blank cell means in a class's column")
-
-
 def one_of(name: str, choices: Collection[str]) -> dict[str, Any]:
-    """Return `add_argument`'s options for a flag with fixed choices. A typo gets a suggestion."""
+    """Return the options of a `Flag` with fixed choices. A typo gets a suggestion."""
 
     def check(value: str) -> str:
         if value not in choices:
             raise unknown_choice(name, value, choices)
         return value
 
-    return {"choices": choices, "type": check}
+    return {"choices": choices, "type": check, "metavar": "|".join(choices)}
 
 
 def request_of(
@@ -133,7 +44,7 @@ def request_of(
 
 
 def search_of(arguments: Namespace) -> dict[str, Any]:
-    """Return the request's fields for the flags of `add_search_flags`, apart from `--seeds`."""
+    """Return the request's fields for the flags of `SEARCH` and `PLACEMENT`."""
     grids = {
         key: [value for value in text.split(",") if value.strip()]
         for key, text in parse_assignments("--grid", arguments.grid).items()
@@ -149,7 +60,7 @@ def search_of(arguments: Namespace) -> dict[str, Any]:
 
 
 def placement_of(arguments: Namespace) -> dict[str, Any]:
-    """Return the request's fields for the flags of `add_placement_flags`, and `--storage`."""
+    """Return the request's fields for the flags of `PLACEMENT`, and `--storage`."""
     return {
         **placement_fields(arguments.gpus_per_trial, arguments.address, arguments.storage),
         "max_hours": arguments.max_hours,
@@ -158,7 +69,7 @@ def placement_of(arguments: Namespace) -> dict[str, Any]:
 
 
 def read_options_of(arguments: Namespace) -> "ReadOptions":
-    """Return the values of `--classes` and of the flags of `add_reading_flags`."""
+    """Return the values of `--classes` and of the flags of `READING`."""
     from tuner._datasets.formats.content import ReadOptions
 
     return ReadOptions(
@@ -188,3 +99,213 @@ def parse_assignments(flag: str, given: Sequence[str]) -> dict[str, str]:
 def parse_list(text: str | None) -> tuple[str, ...]:
     """Split `a, b` at its commas, and leave out empty items."""
     return tuple(word.strip() for word in (text or "").split(",") if word.strip())
+
+
+def repeatable(metavar: str) -> dict[str, Any]:
+    """Return the options of a `Flag` that may be given several times."""
+    return {"action": "append", "default": [], "metavar": metavar}
+
+
+def preset_flag(default: str) -> Flag:
+    return Flag(
+        "--preset",
+        metavar="NAME",
+        help="the backbone and training recipe: `paper` fine-tunes ResNet-50, `small` fine-tunes "
+        "ResNet-18, `probe` trains only a head on frozen features, and `tiny` trains a small "
+        f"network from scratch (default: {default})",
+    )
+
+
+def seeds_flag(meaning: str, default: int | None = 3) -> Flag:
+    return Flag("--seeds", type=int, default=default, metavar="N", help=f"{meaning} (default: 3)")
+
+
+def dry_run_flag(shown: str) -> Flag:
+    return Flag("--dry-run", action="store_true", help=f"print {shown}, and train nothing")
+
+
+DATASET = Flag(
+    "dataset",
+    metavar="DATASET",
+    help="a dataset of your own, a benchmark (coco, voc, nus or cub), or the built-in digits",
+)
+METHOD = Flag(
+    "method",
+    metavar="METHOD",
+    help="the training method, such as `an`, `em` or `cs_cd`; `tuner list` describes them all",
+)
+MODEL = Flag("model", type=Path, metavar="MODEL", help="a model file that `tuner export` wrote")
+DATA = Flag(
+    "--data",
+    type=Path,
+    metavar="DIR",
+    help="the folder of a benchmark, in its official layout, or the folder that your own dataset's "
+    "images have moved to",
+)
+PRESET = preset_flag("paper; tiny for digits, and probe for a feature table")
+SET = Flag(
+    "--set",
+    **repeatable("KEY=VALUE"),
+    help="fix a setting, such as epochs=5, so that it is not searched; `tuner list` shows the "
+    "settings; repeatable",
+)
+PLUGIN = Flag(
+    "--plugin",
+    **repeatable("FILE_OR_MODULE"),
+    help="load methods of your own from a Python file or module; repeatable",
+)
+TRACKING_URI = Flag(
+    "--tracking-uri",
+    metavar="URI",
+    help="the MLflow server or database that holds the runs (default: the workspace's own)",
+)
+DEVICE = Flag(
+    "--device",
+    **one_of("device", DEVICES),
+    help="where the model runs (default: a GPU if there is one, and the CPU if that fails)",
+)
+JOBS_ADDRESS = Flag(
+    "--address",
+    metavar="URL",
+    help="use the jobs and results of the cluster whose Jobs API is at this address, such as "
+    "http://127.0.0.1:8265 (default: those of the workspace)",
+)
+CLASSES = Flag(
+    "--classes",
+    type=Path,
+    metavar="FILE",
+    help="a file that chooses and orders the classes, with one name or one `class,super-class` "
+    "pair on each line",
+)
+
+SEARCH = Group(
+    "search options",
+    (
+        Flag(
+            "--grid",
+            **repeatable("KEY=V1,V2"),
+            help="the values to try for a setting, in place of its default grid; a setting without "
+            "one, such as `lr`, is searched first; repeatable",
+        ),
+        Flag(
+            "--search",
+            default="staged",
+            metavar="NAME",
+            help="how to search: `staged` tries one grid after another, `fast` drops weak trials "
+            "and trains far fewer epochs, `optuna` searches all parameters together, and "
+            "`published` trains only the paper's best values (default: staged)",
+        ),
+        Flag(
+            "--trials",
+            type=int,
+            metavar="N",
+            help="how many trials Optuna proposes (default: as many as the staged search)",
+        ),
+        Flag(
+            "--metric",
+            default=MAP,
+            metavar="NAME",
+            help="the validation metric that selects the best epoch and trial, such as auc or of1; "
+            f"`tuner list` shows them all (default: {MAP})",
+        ),
+        Flag(
+            "--prune",
+            action="store_true",
+            help="stop trials early when they fall behind the others on validation",
+        ),
+    ),
+)
+PLACEMENT = Group(
+    "job and hardware options",
+    (
+        Flag(
+            "--detach",
+            action="store_true",
+            help="check the input, queue the command as a background job, and print the job's id",
+        ),
+        Flag(
+            "--max-hours",
+            type=float,
+            metavar="H",
+            help="stop after this many hours and report the best so far; run the same command "
+            "again to continue (default: no limit)",
+        ),
+        Flag(
+            "--trial-timeout",
+            type=float,
+            metavar="SECONDS",
+            help="fail a trial that trains for longer than this (default: no limit)",
+        ),
+        Flag(
+            "--gpus-per-trial",
+            metavar="F",
+            help="the share of a GPU that a trial gets: 0.25 puts four trials on each GPU, and 0 "
+            "uses the CPU (default: auto, which shares every GPU between as many trials as fit)",
+        ),
+        Flag(
+            "--address",
+            metavar="ADDRESS",
+            help="train on a Ray cluster: http://HOST:8265 submits the command through its Jobs "
+            "API, and `auto` or HOST:PORT joins it from its head node (default: this machine)",
+        ),
+    ),
+)
+READING = Group(
+    "options for an ambiguous label file",
+    (
+        Flag(
+            "--id-column",
+            metavar="NAME",
+            help="the column that names the image (default: detected)",
+        ),
+        Flag(
+            "--label-columns",
+            metavar="A,B",
+            help="the columns that hold the labels (default: detected)",
+        ),
+        Flag(
+            "--tag-separator",
+            metavar="TEXT",
+            help="the text between the tags in one cell (default: detected)",
+        ),
+        Flag(
+            "--encoding",
+            metavar="NAME",
+            help="the text encoding, such as utf-8, cp1252 or shift_jis (default: detected)",
+        ),
+        Flag(
+            "--minus-one",
+            **one_of("minus_one", ("negative", "unknown")),
+            help="what -1 means in a table; needed if the table holds both 0 and -1",
+        ),
+        Flag(
+            "--blank",
+            **one_of("blank", ("negative", "unknown")),
+            help="what a blank cell means in a class's column (default: inferred from the other "
+            "values)",
+        ),
+    ),
+)
+# They may come before or after the command's name. They have no defaults, since a subcommand's
+# default would overwrite a flag given before it.
+GLOBAL = Group(
+    "options of every command",
+    (
+        Flag(
+            "--workspace",
+            type=Path,
+            metavar="DIR",
+            default=SUPPRESS,
+            help="the folder for datasets, checkpoints, results and caches "
+            "(default: $TUNER_WORKSPACE, or else ./tuner-workspace)",
+        ),
+        Flag(
+            "--storage",
+            metavar="DIR|S3",
+            default=SUPPRESS,
+            help="a folder or s3://bucket/folder that all the nodes of a cluster share "
+            "(default: $TUNER_STORAGE, or else the last one that this workspace was given)",
+        ),
+        Flag("--json", action="store_true", default=SUPPRESS, help="print the result as JSON"),
+    ),
+)

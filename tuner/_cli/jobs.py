@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -15,23 +15,14 @@ from tuner._api.jobs import (
     open_queue,
     resume,
 )
-from tuner._cli.flags import add_jobs_address_flag
+from tuner._cli.command import Command, Flag, common, positional
+from tuner._cli.flags import JOBS_ADDRESS
 from tuner._cli.output import Output, encodable, paragraphs, table
 from tuner._cli.training_text import describe_result
 from tuner._jobs.status import JobStatus
 from tuner._progress import open_progress
 from tuner._wording import duration, typed
 from tuner._workspace.workspace import Workspace
-
-
-def add_job_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("job", metavar="JOB", help="the job's id, or the start of it")
-    add_jobs_address_flag(parser)
-
-
-def add_logs_flags(parser: ArgumentParser) -> None:
-    add_job_flags(parser)
-    parser.add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
 
 
 def run_jobs(arguments: Namespace) -> Output:
@@ -102,3 +93,66 @@ def submitted(job: Job, arguments: Namespace) -> Output:
 
 def _handle(arguments: Namespace) -> Job:
     return Job(arguments.job, arguments.workspace, arguments.address)
+
+
+_JOB = positional(
+    Flag(
+        "job", metavar="JOB", help="the job's id, as `tuner jobs` shows it, or the start of that id"
+    )
+)
+
+JOBS = Command(
+    "jobs",
+    "list the jobs and their progress",
+    "List the commands that were submitted with --detach, with their state, progress, best trial "
+    "so far and time left.",
+    {
+        "List this workspace's jobs": "tuner jobs",
+        "List a cluster's jobs, through a tunnel": "tuner jobs --address http://127.0.0.1:8265",
+    },
+    run_jobs,
+    (common(JOBS_ADDRESS),),
+)
+LOGS = Command(
+    "logs",
+    "print a job's output",
+    "Print what a job has written so far.",
+    {"Watch a job; Ctrl-C leaves it running": "tuner logs JOB -f"},
+    run_logs,
+    (
+        _JOB,
+        common(
+            Flag(
+                "-f",
+                "--follow",
+                action="store_true",
+                help="keep printing new output until the job ends",
+            ),
+            JOBS_ADDRESS,
+        ),
+    ),
+)
+WAIT = Command(
+    "wait",
+    "wait for a job, and print its result",
+    "Wait until a job ends, then give the result and the exit status of its command.",
+    {"Get a job's result for a script": "tuner wait JOB --json"},
+    run_wait,
+    (_JOB, common(JOBS_ADDRESS)),
+)
+CANCEL = Command(
+    "cancel",
+    "stop a job",
+    "Stop a queued or running job. Its finished epochs are kept, and `tuner resume` continues it.",
+    {"Stop a job": "tuner cancel JOB"},
+    run_cancel,
+    (_JOB, common(JOBS_ADDRESS)),
+)
+RESUME = Command(
+    "resume",
+    "queue a stopped job again",
+    "Queue a stopped job again, under the same id. It reuses its finished epochs.",
+    {"Continue a job that was cancelled or interrupted": "tuner resume JOB"},
+    run_resume,
+    (_JOB, common(JOBS_ADDRESS)),
+)

@@ -1,33 +1,18 @@
 """The commands that use finished sweeps: `report`, `export` and `predict`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
 from tuner._api.results import export, report
-from tuner._cli.flags import add_device_flag, add_jobs_address_flag, one_of
+from tuner._cli.command import Command, Flag, Group, common, further, positional
+from tuner._cli.flags import DEVICE, JOBS_ADDRESS, MODEL, TRACKING_URI, one_of
 from tuner._cli.output import Output, paragraphs, table, warning_lines
 from tuner._export.predict_command import predict_and_save
 from tuner._export.selection import THRESHOLD_RULES
 from tuner._requests import store_flags
 from tuner._results import ExportResult, ReportResult
 from tuner._wording import counted, typed
-
-
-def add_report_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    text = "a study, a dataset, a method or a sweep's id (default: everything)"
-    add("name", metavar="NAME", nargs="?", help=text)
-    text = "the test metrics to show, such as of1,auc (default: the one that selected the winners)"
-    add("--metric", action="append", metavar="NAME[,NAME]", help=text)
-    text = "leave the classes without a test positive out of means over classes"
-    add("--skip-empty-classes", action="store_true", help=text)
-    text = "where to write the report (default: reports/NAME in the workspace)"
-    add("--out", type=Path, metavar="DIR", help=text)
-    text = "also write a zip file for reviewers: tables, trials, sources and the commands to rerun"
-    add("--bundle", type=Path, metavar="FILE.zip", help=text)
-    add("--tracking-uri", metavar="URI", help="an MLflow store other than the workspace's")
-    add_jobs_address_flag(parser)
 
 
 def run_report(arguments: Namespace) -> Output:
@@ -56,28 +41,6 @@ def _describe_report(result: ReportResult) -> str:
         *warning_lines(result.warnings),
     ]
     return "\n".join(lines)
-
-
-def add_export_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("dataset", metavar="DATASET", help="the dataset that the sweep ran on")
-    text = "the sweep's method (default: the one with the best validation mAP)"
-    add("method", nargs="?", metavar="METHOD", help=text)
-    text = "a .safetensors or .onnx file to write (default: DATASET[-METHOD].safetensors)"
-    add("--out", type=Path, metavar="FILE", help=text)
-    add("--preset", help="the sweep's preset (default: that of the latest finished sweep)")
-    text = "which seed's model to write (default: the one with the best validation mAP)"
-    add("--seed", type=int, help=text)
-    text = "how to choose the class thresholds (default: depends on which labels are known)"
-    add("--thresholds", **one_of("thresholds", THRESHOLD_RULES), help=text)
-    text = "how many labels an image really has, on average (default: estimated)"
-    add("--k-mean", type=float, metavar="K", help=text)
-    for measure in ("precision", "recall"):
-        text = f"give each class this {measure}, such as 90, in place of the best F1"
-        add(f"--target-{measure}", type=float, metavar="PERCENT", help=text)
-    text = "the MLflow store to log the model to (default: the one that the sweep used)"
-    add("--tracking-uri", metavar="URI", help=text)
-    add_jobs_address_flag(parser)
 
 
 def run_export(arguments: Namespace) -> Output:
@@ -129,16 +92,6 @@ def _describe_thresholds(result: ExportResult) -> str:
     return THRESHOLD_RULES[result.threshold_rule]
 
 
-def add_predict_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a file from `tuner export`")
-    add("inputs", type=Path, nargs="+", metavar="INPUT", help="images, folders or feature tables")
-    text = "a .csv, .xlsx or .json file to write (default: CSV on stdout)"
-    add("--out", type=Path, metavar="FILE", help=text)
-    add("--skip-bad", action="store_true", help="leave out unreadable images, and list them")
-    add_device_flag(parser)
-
-
 def run_predict(arguments: Namespace) -> Output:
     out = arguments.out.expanduser() if arguments.out else None
     output = predict_and_save(
@@ -150,3 +103,180 @@ def run_predict(arguments: Namespace) -> Output:
     if out:
         return {}, f"Wrote {counted(len(output.predictions.ids), 'prediction')} to {out}"
     return {}, output.to_csv().removesuffix("\n")
+
+
+def _target_flag(measure: str) -> Flag:
+    return Flag(
+        f"--target-{measure}",
+        type=float,
+        metavar="PERCENT",
+        help=f"choose each class's threshold for this {measure} on validation, such as 90, in "
+        "place of the best F1",
+    )
+
+
+REPORT = Command(
+    "report",
+    "write the tables and figures of sweeps and studies",
+    "Write a page of tables and figures from the recorded runs, with an audit that says which "
+    "gaps are within noise. The tables also come as Markdown, LaTeX and CSV. Nothing is trained.",
+    {
+        "Report on everything in the workspace": "tuner report",
+        "Write one study's tables for a paper, and a zip file for its reviewers": (
+            "tuner report comparison --out paper --bundle supplement.zip"
+        ),
+    },
+    run_report,
+    (
+        positional(
+            Flag(
+                "name",
+                metavar="NAME",
+                nargs="?",
+                help="a study, a dataset, a method or a sweep's id (default: everything)",
+            )
+        ),
+        common(
+            Flag(
+                "--out",
+                type=Path,
+                metavar="DIR",
+                help="the folder to write to (default: reports/NAME in the workspace)",
+            ),
+            Flag(
+                "--metric",
+                action="append",
+                metavar="A,B",
+                help="the test metrics to show, such as of1,auc (default: the one that selected "
+                "the winners)",
+            ),
+            Flag(
+                "--bundle",
+                type=Path,
+                metavar="FILE.zip",
+                help="also write a zip file for reviewers, with the tables, the trials, your "
+                "source files and the commands that repeat them",
+            ),
+        ),
+        further(
+            Flag(
+                "--skip-empty-classes",
+                action="store_true",
+                help="leave the classes without a positive test image out of the means over "
+                "classes, where they otherwise count as 0",
+            ),
+            JOBS_ADDRESS,
+            TRACKING_URI,
+        ),
+    ),
+)
+EXPORT = Command(
+    "export",
+    "write the best model as one file",
+    "Write the winner of `tuner auto` or of a sweep as one safetensors or ONNX file, with a "
+    "decision threshold for each class, and log it to MLflow.",
+    {
+        "Export the best model of a dataset": "tuner export pets --out pets.safetensors",
+        "Export one method's winner as ONNX, with thresholds for a precision of 90%": (
+            "tuner export pets em --out pets.onnx --target-precision 90"
+        ),
+    },
+    run_export,
+    (
+        positional(
+            Flag("dataset", metavar="DATASET", help="the dataset that the model was trained on"),
+            Flag(
+                "method",
+                nargs="?",
+                metavar="METHOD",
+                help="the method whose latest sweep is exported, or `auto` for the winner of "
+                "`tuner auto` (default: the best model on validation)",
+            ),
+        ),
+        common(
+            Flag(
+                "--out",
+                type=Path,
+                metavar="FILE",
+                help="the .safetensors or .onnx file to write (default: DATASET.safetensors, or "
+                "DATASET-METHOD.safetensors)",
+            )
+        ),
+        Group(
+            "threshold options",
+            (
+                _target_flag("precision"),
+                _target_flag("recall"),
+                Flag(
+                    "--k-mean",
+                    type=float,
+                    metavar="K",
+                    help="how many labels an image really has on average, for the rules "
+                    "`calibrated` and `cardinality` (default: the number that the sweep knew, or "
+                    "else an estimate)",
+                ),
+                Flag(
+                    "--thresholds",
+                    **one_of("thresholds", THRESHOLD_RULES) | {"metavar": "RULE"},
+                    help="how to choose the thresholds: `validation` gives the best F1 on the "
+                    "validation labels, `calibrated` first estimates the missing labels, "
+                    "`cardinality` predicts the mean number of labels per image, and `observed` "
+                    "uses only the known labels (default: validation if that split is fully "
+                    "labelled, or else calibrated)",
+                ),
+            ),
+        ),
+        further(
+            Flag(
+                "--preset",
+                metavar="NAME",
+                help="export the sweep with this preset (default: the latest finished sweep)",
+            ),
+            Flag(
+                "--seed",
+                type=int,
+                metavar="N",
+                help="export this seed's model (default: the best seed on validation)",
+            ),
+            JOBS_ADDRESS,
+            Flag(
+                "--tracking-uri",
+                metavar="URI",
+                help="the MLflow server or database to log the model to (default: the sweep's)",
+            ),
+        ),
+    ),
+)
+PREDICT = Command(
+    "predict",
+    "label new images with a model file",
+    "Give each image its labels, and a score for every class. It needs only the model file, and "
+    "no workspace.",
+    {"Label a folder of photos": "tuner predict pets.safetensors new-photos --out predictions.csv"},
+    run_predict,
+    (
+        positional(
+            MODEL,
+            Flag(
+                "inputs",
+                type=Path,
+                nargs="+",
+                metavar="INPUT",
+                help="images or folders of images, or feature tables if the model was trained on "
+                "one",
+            ),
+        ),
+        common(
+            Flag(
+                "--out",
+                type=Path,
+                metavar="FILE",
+                help="the .csv, .xlsx or .json file to write (default: CSV on stdout)",
+            ),
+            Flag(
+                "--skip-bad", action="store_true", help="leave out unreadable images, and list them"
+            ),
+            DEVICE,
+        ),
+    ),
+)

@@ -1,13 +1,14 @@
 """The `review` command, which lists doubtful labels or asks about them in the labelling page."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from functools import partial
 from typing import NoReturn
 
 from search_spaces.errors import UserError
-from tuner._cli.annotate import access_of, add_serving_flags
-from tuner._cli.flags import add_dataset_flags, parse_assignments
+from tuner._cli.annotate import SERVING, access_of
+from tuner._cli.command import Command, Flag, common, further, positional
+from tuner._cli.flags import DATA, DATASET, parse_assignments, repeatable
 from tuner._cli.output import (
     Output,
     encodable,
@@ -20,20 +21,6 @@ from tuner._cli.output import (
 from tuner._progress import open_progress
 from tuner._review.result import DEFAULT_TOP, ReviewRequest, ReviewResult
 from tuner._wording import counted, printable
-
-
-def add_review_flags(parser: ArgumentParser) -> None:
-    add_dataset_flags(parser)
-    add = parser.add_argument
-    text = f"how many labels, and how many images, to list (default: {DEFAULT_TOP})"
-    add("--top", type=int, default=DEFAULT_TOP, metavar="N", help=text)
-    text = "ask about them in the labelling page; the answers correct the dataset"
-    add("--serve", action="store_true", help=text)
-    text = "also list test labels, although correcting only those inflates test scores"
-    add("--include-test", action="store_true", help=text)
-    text = "choose the backbone, or simulate labels as a sweep does; repeatable"
-    add("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
-    add_serving_flags(parser)
 
 
 @printable_errors()
@@ -112,3 +99,49 @@ def _describe(result: ReviewResult) -> str:
         _warnings(result),
         ["To answer these in the labelling page, add --serve."] if can_serve else [],
     )
+
+
+REVIEW = Command(
+    "review",
+    "find wrong and missing labels, and correct them",
+    "List the labels that are probably wrong or missing, and the images to label next.",
+    {
+        "List the 20 most doubtful labels": "tuner review pets --top 20",
+        "Correct them in the labelling page": "tuner review pets --serve",
+    },
+    run_review,
+    (
+        positional(DATASET),
+        common(
+            Flag(
+                "--serve",
+                action="store_true",
+                help="ask about the listed labels and images in the labelling page; the answers "
+                "correct the dataset",
+            ),
+            Flag(
+                "--top",
+                type=int,
+                default=DEFAULT_TOP,
+                metavar="N",
+                help=f"how many labels, and how many images, to list (default: {DEFAULT_TOP})",
+            ),
+        ),
+        further(
+            Flag(
+                "--include-test",
+                action="store_true",
+                help="also list test labels; correcting only those that a model doubts inflates "
+                "test scores",
+            ),
+            Flag(
+                "--set",
+                **repeatable("KEY=VALUE"),
+                help="choose the features, as with backbone=siglip_base, or hide labels as a "
+                "sweep does, as with labels=random; repeatable",
+            ),
+            DATA,
+        ),
+        SERVING,
+    ),
+)

@@ -1,7 +1,7 @@
 """The commands that show or maintain a workspace: `status`, `list`, `ui`, `gc` and `doctor`."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from search_spaces.errors import UserError
 from search_spaces.metrics import LABELS, MAP
 from search_spaces.settings import assignments
-from tuner._cli.flags import add_address_flag, parse_assignments
+from tuner._cli.command import Command, Flag, common, positional
+from tuner._cli.flags import PLUGIN, parse_assignments, repeatable
 from tuner._cli.output import Output, open_in_browser, paragraphs, print_result, table
 from tuner._environment import switch_off_telemetry
 from tuner._wording import counted, size
@@ -82,11 +83,6 @@ def _list_detail(section: str, entry: dict[str, Any]) -> str:
     return ""
 
 
-def add_ui_flags(parser: ArgumentParser) -> None:
-    text = "the port to listen on (default: 5000, or any free port if that is taken)"
-    parser.add_argument("--port", type=int, help=text)
-
-
 def run_ui(arguments: Namespace) -> NoReturn:
     from tuner._tracking.ui import serving
 
@@ -94,14 +90,6 @@ def run_ui(arguments: Namespace) -> NoReturn:
         print_result(arguments, {"url": url}, f"MLflow is at {url}. Ctrl-C stops it.")
         open_in_browser(url)
         raise ChildProcessError(f"MLflow ended with status {server.wait()}")
-
-
-def add_gc_flags(parser: ArgumentParser) -> None:
-    text = "also remove the caches, and the checkpoints of unfinished commands"
-    parser.add_argument("--all", action="store_true", help=text)
-    either = parser.add_mutually_exclusive_group().add_argument
-    either("--yes", action="store_true", help="remove without asking")
-    either("--dry-run", action="store_true", help="only show what would be removed")
 
 
 def run_gc(arguments: Namespace) -> Output:
@@ -157,15 +145,6 @@ def _garbage_table(garbage: "Garbage") -> list[str]:
     return table([("", "", "Files", "Size"), *rows]) if rows else []
 
 
-def add_doctor_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    text = "a cluster's YAML file, to check without connecting to anything"
-    add("file", type=Path, nargs="?", metavar="FILE", help=text)
-    text = "a dataset to check, and its folder; repeatable"
-    add("--data", action="append", default=[], metavar="NAME=DIR", help=text)
-    add_address_flag(parser)
-
-
 def run_doctor(arguments: Namespace) -> Output:
     switch_off_telemetry()
     if arguments.file and (arguments.address or arguments.data):
@@ -190,3 +169,101 @@ def run_doctor(arguments: Namespace) -> Output:
     rows = [(check.state, check.name, check.detail) for check in checks]
     totals = f"{counted(len(problems), 'problem')}, {counted(len(warnings), 'warning')}."
     return content, paragraphs(table(rows), [totals])
+
+
+STATUS = Command(
+    "status",
+    "show the sweeps, the studies and the disk in use",
+    "Show the state and result of each sweep and study in the workspace, and the disk in use.",
+    {"See what has run": "tuner status"},
+    run_status,
+)
+LIST = Command(
+    "list",
+    "show the datasets, methods, presets and settings",
+    "Show the datasets, methods, presets, studies, metrics and settings that commands can name.",
+    {
+        "See what is built in": "tuner list",
+        "Include a method of your own": "tuner list --plugin examples/focal.py",
+    },
+    run_list,
+    (common(PLUGIN),),
+)
+UI = Command(
+    "ui",
+    "browse the runs in MLflow",
+    "Serve MLflow's web interface on 127.0.0.1, open on the workspace's sweeps. Ctrl-C stops it.",
+    {"Browse the sweeps and their curves": "tuner ui"},
+    run_ui,
+    (
+        common(
+            Flag(
+                "--port",
+                type=int,
+                metavar="N",
+                help="the port to listen on (default: 5000, or any free port if that is taken)",
+            )
+        ),
+    ),
+)
+GC = Command(
+    "gc",
+    "free disk space",
+    "Delete the checkpoints that belong to no winner, after asking. Results, winners and datasets "
+    "are kept. Without a terminal, it deletes only with --yes.",
+    {
+        "See what would be deleted": "tuner gc --dry-run",
+        "Delete it, and the caches too, without asking": "tuner gc --all --yes",
+    },
+    run_gc,
+    (
+        common(
+            Flag(
+                "--dry-run",
+                action="store_true",
+                either="asking",
+                help="only show what would be deleted",
+            ),
+            Flag("--yes", action="store_true", either="asking", help="delete without asking"),
+            Flag(
+                "--all",
+                action="store_true",
+                help="also delete the caches, and the checkpoints of unfinished commands",
+            ),
+        ),
+    ),
+)
+DOCTOR = Command(
+    "doctor",
+    "check this machine, a cluster or a cluster file",
+    "Check that this machine or a Ray cluster is ready to train, or that a cluster's YAML file is "
+    "ready to launch. The exit status is 1 if it finds a problem.",
+    {
+        "Check this machine, and a benchmark's folder": "tuner doctor --data coco=data/coco",
+        "Check a cluster file before you launch it": "tuner doctor cluster.yaml",
+    },
+    run_doctor,
+    (
+        positional(
+            Flag(
+                "file",
+                type=Path,
+                nargs="?",
+                metavar="FILE",
+                help="a cluster's YAML file, to check without connecting to anything",
+            )
+        ),
+        common(
+            Flag(
+                "--data",
+                **repeatable("NAME=DIR"),
+                help="also check this dataset in this folder; repeatable",
+            ),
+            Flag(
+                "--address",
+                metavar="ADDRESS",
+                help="also check every running node of this Ray cluster: `auto`, or HOST:PORT",
+            ),
+        ),
+    ),
+)
