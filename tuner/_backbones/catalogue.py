@@ -15,6 +15,7 @@ from search_spaces.errors import UserError, nearest_hint
 from search_spaces.settings import HUB_PREFIX, TIMM_PREFIX, Value
 from trainables.io.files import read_json, write_json
 from trainables.io.fingerprints import FileDigests, fingerprint
+from trainables.io.storage_address import install_command
 from trainables.methods.interface import Method
 from trainables.methods.parts import PLUGIN_PREFIX, Part
 from trainables.models.backbones import BACKBONES, RANDOM, Backbone
@@ -112,13 +113,12 @@ class BackboneCatalogue:
         """Return the folder with an image–text model's tokenizer, downloading it if needed."""
         folder = _local_folder(backbone) or self._download_tokenizer(backbone)
         if not all((folder / name).is_file() for name in TOKENIZER_FILES):
-            raise UserError(
-                f"{backbone} needs {' and '.join(TOKENIZER_FILES)} to read class names. Save its "
-                "tokenizer in that folder."
-            )
+            raise _missing_tokenizer(backbone)
         return folder
 
     def _download_tokenizer(self, backbone: str) -> Path:
+        from huggingface_hub.errors import RemoteEntryNotFoundError
+
         weights = self.weights(backbone, default_weights(backbone, ""))
         repository = str(weights.hub_repository)
         try:
@@ -126,6 +126,8 @@ class BackboneCatalogue:
                 download_from_hub(repository, weights.hub_revision, name, self._on_progress)
                 for name in TOKENIZER_FILES
             ]
+        except RemoteEntryNotFoundError as error:
+            raise _missing_tokenizer(backbone) from error
         except Exception as error:  # Each HTTP client raises its own types of error.
             raise _download_error(backbone, error) from error
         return paths[-1].parent
@@ -257,6 +259,17 @@ def _local_folder(backbone: str) -> Path | None:
     hint = nearest_hint(name, map(str, folder.parent.glob("*/")))
     raise UserError(
         f"backbone={backbone} is neither a folder nor a name such as OWNER/MODEL.{hint}"
+    )
+
+
+def _missing_tokenizer(backbone: str) -> UserError:
+    """Explain how to convert a tokenizer that ships in another format, such as SentencePiece's."""
+    return UserError(
+        f"{backbone} needs {' and '.join(TOKENIZER_FILES)} to read class names. Save the model in "
+        "a folder, write those files there with transformers' "
+        "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER), and use hf:FOLDER. "
+        "Converting a SentencePiece tokenizer needs more packages:\n  "
+        f"{install_command('sentencepiece', 'protobuf')}"
     )
 
 
