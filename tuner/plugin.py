@@ -27,12 +27,13 @@ def method(
 ) -> object:
     """Declare a method. Assign the result to a name at the top level of the file.
 
-    `stages` are searched in order, each a grid for some of the method's settings. `warmup` names
-    a method of one phase, such as `cs`, whose stages come first and whose best epoch is the fork.
+    `stages` are searched in order, and each gives grids for some of the method's settings.
+    `warmup` names a method that has no warm-up of its own, such as `cs`. That method is searched
+    first, and your loss continues the training from its best epoch.
 
-    The four parts are classes or functions, which are called for each trial as
-    `head(features, classes)`, `backbone()`, `augmentation()` and `optimizer(groups)`. Each also
-    gets, as keyword arguments, those of `settings` that its signature names.
+    `head`, `backbone`, `augmentation` and `optimizer` are classes or functions. Each trial calls
+    them as `head(features, classes)`, `backbone()`, `augmentation()` and `optimizer(groups)`. Each
+    also gets, as keyword arguments, those of `settings` that its signature names.
     """
     from trainables.plugins.declaring import declare_method
 

@@ -1,21 +1,32 @@
-import argparse
 import re
 import shlex
+from collections import Counter
+from functools import cache
+from itertools import pairwise
 
+import markdown
 import pytest
+from mkdocs.config import load_config
 
-import tuner
-import tuner.plugin
+from docs.mkdocs_hooks import on_page_markdown
 from tests.manual.pages import PAGES, ROOT, blocks_of, tokens_of
 from trainables.methods.catalogue import METHODS
-from tuner._cli.parser import build_parser, parse_arguments
+from tuner._cli.parser import parse_arguments
 
-REFERENCE = (ROOT / "docs/reference.md").read_text()
+MANUAL = sorted(ROOT.glob("docs/*.md"))
 
 
+@pytest.fixture(scope="module")
+def site():
+    return load_config(str(ROOT / "mkdocs.yml"))
+
+
+@cache
 def anchors_of(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+    """As GitHub makes them."""
+    pairs = pairwise(tokens_of(page))
+    headings = (text.content for start, text in pairs if start.type == "heading_open")
+    return [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
 def links_of(page):
@@ -35,8 +46,37 @@ def test_every_link_leads_somewhere():
     assert not broken
 
 
-def test_the_readme_links_to_every_page():
-    assert {ROOT / file for file, _ in links_of(PAGES[0])} >= set(PAGES[1:])
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_has_no_heading_twice(page):
+    assert not [anchor for anchor, count in Counter(anchors_of(page)).items() if count > 1]
+
+
+def test_the_navigation_has_every_page_once(site):
+    entries = [entry for section in site.nav for entry in section.values()]
+    listed = [name for entry in entries for name in ([entry] if isinstance(entry, str) else entry)]
+    assert sorted(listed) == [page.name for page in MANUAL]
+
+
+def test_the_front_page_links_to_every_page():
+    linked = {file for file, _ in links_of(ROOT / "docs/index.md")}
+    assert linked | {"index.md"} >= {page.name for page in MANUAL}
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_the_site_shows_the_same_tables_and_code_blocks_as_github(page, site):
+    text = on_page_markdown(page.read_text())
+    html = markdown.markdown(
+        text, extensions=site.markdown_extensions, extension_configs=site.mdx_configs
+    )
+    on_github = Counter(token.type for token in tokens_of(page))
+    assert html.count("<table") == on_github["table_open"]
+    assert html.count("<pre") == on_github["fence"] + on_github["code_block"]
+
+
+def test_the_theme_loads_nothing_from_another_host(site):
+    assert site.theme["font"] is False and not site.repo_url
+    assert not site.extra_css and not site.extra_javascript
+    assert not [page for page in MANUAL for kind, _ in blocks_of(page) if "mermaid" in kind]
 
 
 def test_every_command_that_is_shown_parses():
@@ -44,36 +84,6 @@ def test_every_command_that_is_shown_parses():
     lines = (line for code in scripts for line in code.replace("\\\n", "").splitlines())
     shown = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("tuner ")]
     assert {parse_arguments(words).command for words in shown} >= {"sweep", "study", "predict"}
-
-
-def commands_of(parser, name=""):
-    nested = [each for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
-    if not nested:
-        yield name.strip(), set(parser._option_string_actions)
-    for word, command in nested[0].choices.items() if nested else ():
-        yield from commands_of(command, f"{name} {word}")
-
-
-@pytest.mark.parametrize(("name", "flags"), list(commands_of(build_parser())))
-def test_the_reference_has_a_commands_flags_and_no_others(name, flags):
-    def listed(name):
-        (row,) = re.findall(rf"^\| \[?`{name}[ `].*", REFERENCE, re.MULTILINE)
-        inherited = (listed(other) for other in re.findall("those of `(.*?)`", row))
-        return set(re.findall("`(--?[a-z-]+)`", row)).union(*inherited)
-
-    not_for_a_file = {"--data"} if name == "data add" else set()
-    assert listed(name) - not_for_a_file == flags - {
-        "-h",
-        "--help",
-        "--workspace",
-        "--storage",
-        "--json",
-    }
-
-
-def test_the_reference_has_every_public_name():
-    named = set(re.findall(r"`(\w+)[`(]", REFERENCE.partition("## Python")[2]))
-    assert named >= {*tuner.__all__, *tuner.plugin.__all__}
 
 
 def test_every_method_is_described():

@@ -114,7 +114,10 @@ def review(
     workspace: str | Path | None = None,
     quiet: bool = False,
 ) -> ReviewResult:
-    """Rank the labels that are probably wrong or missing, and the images to label next."""
+    """Rank the labels that are probably wrong or missing, and the images to label next.
+
+    It serves no page. To correct the labels in one, run `tuner review --serve`.
+    """
     request = ReviewRequest(
         text("dataset", dataset),
         whole_number("top", top),

@@ -30,7 +30,7 @@ class Job:
     """A submitted job. It knows where it runs, so it needs no `workspace` or `address`."""
 
     job: str
-    """Its id."""
+    """The job's id."""
     _workspace: Path | None = field(default=None, repr=False)
     _address: str | None = field(default=None, repr=False)
 
@@ -73,7 +73,7 @@ def logs(
     address: str | None = None,
     workspace: str | Path | None = None,
 ) -> str:
-    """Return what the job has printed. With `follow`, also print it as it comes, to its end."""
+    """Return the job's output. With `follow`, also print it as it comes, until the job ends."""
     handle, queue = _locate(job, address, workspace)
     parts: list[str] = []
 
@@ -95,7 +95,7 @@ def wait(
     workspace: str | Path | None = None,
     quiet: bool = False,
 ) -> AnyResult:
-    """Wait for the job to end. Return what its command would have, or raise its error."""
+    """Wait for the job to end, then return its command's result or raise its error."""
     handle, queue = _locate(job, address, workspace)
     with leaving_it_running(handle), open_progress(switch("quiet", quiet)) as progress:
         _, result = queue.wait(handle.job, progress)

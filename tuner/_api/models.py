@@ -36,7 +36,10 @@ class Model:
         return dict(zip(self.classes, self._scorer.model.thresholds, strict=True))
 
     def predict(self, inputs: Any, *, skip_bad: bool = False) -> "pd.DataFrame":
-        """Label paths, PIL images, bytes or arrays: columns `image`, `labels` and `score_CLASS`."""
+        """Label paths, PIL images, bytes or arrays. Calling the model does the same.
+
+        The result has the columns `image`, `labels`, and `score_CLASS` for each class.
+        """
         from tuner._export.python_inputs import predict_objects
 
         return predict_objects(self._scorer, inputs, switch("skip_bad", skip_bad)).to_frame()
@@ -49,7 +52,7 @@ class Model:
 
 @public
 def load(model: str | Path, *, device: str | None = None) -> Model:
-    """Read a file from `export` once, for any number of predictions."""
+    """Load a file from `export` into memory, to make any number of predictions with it."""
     file = path("model", model)
     device = optional(text, "device", device)
     from trainables.models.scorer import open_scorer
@@ -65,7 +68,10 @@ def predict(
     skip_bad: bool = False,
     device: str | None = None,
 ) -> "pd.DataFrame":
-    """Label images, folders or feature tables: columns `image`, `labels` and `score_CLASS`."""
+    """Label images, folders or feature tables with a file from `export`.
+
+    The result has the columns `image`, `labels`, and `score_CLASS` for each class.
+    """
     file = path("model", model)
     paths = several(path, "inputs", inputs)
     skip_bad = switch("skip_bad", skip_bad)

@@ -42,7 +42,7 @@ def report(
     workspace: str | Path | None = None,
     quiet: bool = False,
 ) -> ReportResult:
-    """Write the tables, figures and audit of a study, dataset, method or sweep, or of all.
+    """Write the tables, figures and audit of a study, dataset, method or sweep, or of all runs.
 
     `metric` names the test metrics to show, as a list or with commas. By default they are those
     that selected the winners. `bundle` names a zip file to write for reviewers.
@@ -89,7 +89,7 @@ def trials(
     tracking_uri: str | None = None,
     workspace: str | Path | None = None,
 ) -> "pd.DataFrame":
-    """Return a row for each stored trial, with its settings, scores and curves. Nothing trains.
+    """Return a DataFrame of the stored trials, with their settings, scores and curves.
 
     `name` is a study, a dataset, a method or a sweep's id. Each other filter takes one value or
     several. With `per_epoch`, there is a row for each epoch, in place of the curves as lists.

@@ -62,8 +62,8 @@ def sweep(
 ) -> SweepResult | UnfinishedResult | Job:
     """Search a method's parameters stage by stage, then score the winner on several seeds.
 
-    The arguments are the flags of `tuner sweep`; `settings` is `--set`. Raises `UserError` for
-    bad input, and `TrainingError` when every trial of a stage fails.
+    `settings` fixes values, as in `{"epochs": 5}`, and `grid` gives the values to try, as in
+    `{"lambda": [0.1, 0.3]}`. Raises `TrainingError` if a stage ends without a winner.
     """
     request = Request(
         "sweep",
@@ -101,7 +101,7 @@ def auto(
     quiet: bool = False,
     detach: bool = False,
 ) -> AutoResult | UnfinishedResult | Job:
-    """Choose backbone, head, method and parameters on validation, within `max_minutes`.
+    """Choose the backbone, head, method and parameters on validation, within `max_minutes`.
 
     `export(dataset, "auto")` then writes the winner, which may be an average of several models.
     """
@@ -135,7 +135,10 @@ def train(
     workspace: str | Path | None = None,
     quiet: bool = False,
 ) -> TrainResult:
-    """Train one trial in this process, without Ray. Parameters that are not set are mid-grid."""
+    """Train one trial in this process, without Ray.
+
+    A parameter that `settings` does not give takes the middle value of its grid.
+    """
     request = Request(
         "train",
         text("dataset", dataset),
@@ -176,7 +179,10 @@ def study(
     quiet: bool = False,
     detach: bool = False,
 ) -> StudyResult | UnfinishedResult | Job:
-    """Run a built-in study or a study file. `data` gives each dataset's folder by its name."""
+    """Run all the sweeps of a built-in study or of a study file.
+
+    `data` gives each benchmark's folder, as in `{"coco": "data/coco"}`.
+    """
     flags = Request(
         "sweep",
         "",
@@ -223,7 +229,10 @@ def plan(
     quiet: bool = False,
     detach: bool = False,
 ) -> PlanResult | UnfinishedResult | Job:
-    """Simulate each way to spend `budget` hours of labelling, on a fully labelled pilot."""
+    """Simulate each way to spend `budget` hours of labelling, on a fully labelled pilot dataset.
+
+    `seconds` gives the time that one image takes in a labelling mode, as in `{"ipa": 25}`.
+    """
     flags = Request(
         "sweep",
         text("dataset", dataset),
