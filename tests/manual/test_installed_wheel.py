@@ -2,13 +2,10 @@
 
 import csv
 import json
-import os
 import re
-import site
 import subprocess
 import sys
 import tomllib
-import venv
 import zipfile
 from contextlib import closing
 from importlib.metadata import metadata
@@ -38,29 +35,10 @@ EXAMPLES = [
         marks=[pytest.mark.slow] if "--preset probe" in code else [],
     )
     for page in PAGES
+    if not page.name.startswith("tutorial-")  # test_tutorials.py runs these, each as a whole.
     for number, (kind, code) in enumerate(blocks_of(page))
     if "tested" in kind
 ]
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    out = tmp_path_factory.mktemp("dist")
-    build = sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", out
-    subprocess.run(build, cwd=ROOT, check=True)
-    return next(out.iterdir())
-
-
-@pytest.fixture(scope="module")
-def programs(wheel, tmp_path_factory):
-    """It borrows the libraries, but not the checkout: a .pth file does not load others."""
-    home = tmp_path_factory.mktemp("environment")
-    venv.create(home, symlinks=True)
-    pip = sys.executable, "-m", "pip", "--python", home / "bin/python"
-    subprocess.run([*pip, "install", "--no-deps", "--no-index", wheel], check=True)
-    (packages,) = home.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-    return home / "bin"
 
 
 @pytest.fixture(scope="module")
@@ -80,11 +58,11 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture
-def start(programs, folder):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TUNER_", "PYTHONPATH"))}
-    env = {**inherited, "PATH": f"{programs}:{os.defpath}"}
+def start(user_environment, folder):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return lambda *words, cwd=folder: subprocess.Popen(words, cwd=cwd, env=env, **pipes)
+    return lambda *words, cwd=folder: subprocess.Popen(
+        words, cwd=cwd, env=user_environment, **pipes
+    )
 
 
 def test_it_holds_every_file_of_the_packages_and_nothing_else(wheel):
@@ -110,9 +88,8 @@ def test_an_example_runs(language, code, start, tmp_path):
             fetch_weights(identify_weights("resnet50", "a1_in1k", digests), digests)
         except UserError as error:
             pytest.skip(str(error))
-    # On all of digits, the README's sweep alone would take a tenth of the whole suite's time.
+    # On all of digits, one sweep can take a tenth of the whole suite's time.
     code = re.sub(r"(?m)^tuner (sweep|study \S+) digits\b(?!.*--dry-run).*", _ON_FEW_IMAGES, code)
-    code = code.replace("sweep digits cs_cd", "sweep digits cs_cd --set eta=0.3 --set phi=0.5")
     (script := tmp_path / "example").write_text(code)
     process = start(*(["python"] if language == "python" else ["sh", "-e"]), script)
     out, err = process.communicate(timeout=900)
