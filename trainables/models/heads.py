@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from trainables.models.best_token import best_token_scores
 from trainables.models.features import Features
 from trainables.models.networks import Encoder
 
@@ -109,11 +110,13 @@ class Classifier(nn.Module):
             if self.has_weight:
                 output = torch.einsum("bcd,tcd->tbc", output, self.weight)
             return output + self.bias[:, None]
-        logits = nn.functional.linear(features, self.weight.flatten(0, 1), self.bias.flatten())
+        weight, bias = self.weight.flatten(0, 1), self.bias.flatten()
         if self.reads_tokens:
-            logits = logits.flatten(1, 2).max(dim=1).values
+            logits = best_token_scores(features.flatten(1, 2), weight, bias)
             if self.boost != 1:
                 logits = boosted_logits(logits[..., None, None], self.boost)
-        elif self.boost != 1:
-            logits = boosted_logits(logits.movedim(-1, 1), self.boost)
+        else:
+            logits = nn.functional.linear(features, weight, bias)
+            if self.boost != 1:
+                logits = boosted_logits(logits.movedim(-1, 1), self.boost)
         return logits.unflatten(1, self.bias.shape).transpose(0, 1)
