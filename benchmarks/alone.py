@@ -1,6 +1,7 @@
 """Measures tuner by itself, with no other tool beside it: python -m benchmarks.alone PART
 
 commands   the time of commands that train nothing, such as repeating a finished sweep
+start      the time from `tuner sweep digits cs_cd` to the end of its first epoch
 studies    how many epochs a study trains, and how many it reuses
 loop       images a second inside a sweep, against bare training steps
 bare       the bare training steps, which `loop` starts in a process for each core
@@ -26,6 +27,8 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+
+from trainables.worker.segments import CHECKPOINT
 
 TUNER = [sys.executable, "-m", "tuner"]
 BARE_BATCH_SIZE = 16
@@ -82,6 +85,21 @@ def commands(arguments: argparse.Namespace, folder: Path) -> None:
     for word in ("--help", "status", "list"):
         command = partial(run_tuner, word, "--workspace", arguments.workspace or folder)
         print(f"{word}: {median_seconds(command):.2f} s")
+
+
+def start(arguments: argparse.Namespace, folder: Path) -> None:
+    """The first checkpoint is the first sign of training that can be seen from outside."""
+    times = []
+    for workspace in (folder / str(number) for number in range(3)):
+        command = [*TUNER, "sweep", "digits", "cs_cd", "--workspace", str(workspace)]
+        started = time.perf_counter()
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            while not any(workspace.glob(f"segments/*{CHECKPOINT}")):
+                assert process.poll() is None
+                time.sleep(0.05)
+            times.append(time.perf_counter() - started)
+            process.terminate()
+    print(f"the first epoch has ended after {statistics.median(times):.1f} s")
 
 
 def studies(arguments: argparse.Namespace, folder: Path) -> None:
@@ -215,6 +233,7 @@ def full_size(arguments: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     parts = {
         "commands": commands,
+        "start": start,
         "studies": studies,
         "loop": loop,
         "bare": bare,

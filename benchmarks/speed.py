@@ -8,6 +8,7 @@ python -m benchmarks.speed coco --data DIR --keep FOLDER
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -43,6 +44,7 @@ SIDES = {
     "expert": "Ray Tune, autocast and reuse_actors",
     "optuna": "Optuna, median pruner",
     "ours": "tuner",
+    "on-ray": "tuner, TUNER_ALWAYS_RAY=1",
     "pruned": "tuner --prune",
     "fast": "tuner --search fast",
     "chosen": "tuner, e_w from the data",
@@ -57,6 +59,8 @@ def sweep_options(arguments: argparse.Namespace) -> dict:
         settings["warmup_epochs"] = WARMUP_EPOCHS
     if arguments.resolution:
         settings["resolution"] = arguments.resolution
+    if arguments.subsample:
+        settings["subsample"] = arguments.subsample
     # The peers initialise their heads as torch does, and all sides must train the same model.
     settings["head_init"] = "torch"
     return {**workload, "method": "cs_cd", "data": arguments.data, "settings": settings}
@@ -105,7 +109,9 @@ def run_side(side: str, options: dict, folder: Path) -> dict:
     from trainables.io.hardware import local_hardware
     from tuner._execution.ray.session import ray_session
 
-    if side in ("ours", "pruned", "fast", "chosen"):
+    if side == "on-ray":
+        os.environ["TUNER_ALWAYS_RAY"] = "1"
+    if side in ("ours", "on-ray", "pruned", "fast", "chosen"):
         search = "fast" if side == "fast" else "staged"
         result = tuner.sweep(**options, search=search, prune=side == "pruned", workspace=folder)
         return {
@@ -167,6 +173,7 @@ def main() -> None:
     parser.add_argument("work", choices=WORKLOADS)
     parser.add_argument("--data", type=Path, metavar="DIR", help="the folder of VOC or COCO")
     parser.add_argument("--resolution", type=int, help="replaces the preset's, on every side")
+    parser.add_argument("--subsample", type=float, help="the share of the images, on every side")
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="save results, so that a second run resumes"
