@@ -32,6 +32,8 @@ VARIABLES = {
     "TUNER_WORKSPACE": "The default of `--workspace`.",
     "TUNER_STORAGE": "The default of `--storage`.",
     "TUNER_ANNOTATE_TOKEN": "The default of `--token`, for `annotate` and `review`.",
+    "TUNER_ALWAYS_RAY": "If it is 1, even [short work on a CPU](clusters.md#when-ray-is-used) "
+    "runs on Ray.",
     "TUNER_NODE_CACHE": "The folder in which a cluster's node keeps its copy of the caches "
     "(default: under the temporary folder).",
     "AWS_ENDPOINT_URL": "The address of an S3 server other than Amazon's, for `--storage`.",

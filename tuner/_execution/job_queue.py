@@ -42,10 +42,20 @@ class JobQueue:
         return bool(self._waiting)
 
     @property
+    def next_job(self) -> Job:
+        _, job = self._waiting[0]
+        return job
+
+    @property
+    def job_count(self) -> int:
+        """The number of waiting and running jobs."""
+        return len(self._waiting) + len(self.running)
+
+    @property
     def needs_more_jobs(self) -> bool:
         """Whether the next job's share of a GPU depends on how many more jobs could start."""
         most = MAX_TRIALS_PER_GPU * self._health.usable_count
-        return self._sharing.spreads and len(self._waiting) + len(self.running) < most
+        return self._sharing.spreads and self.job_count < most
 
     @property
     def taken_keys(self) -> set[str]:
@@ -85,7 +95,7 @@ class JobQueue:
         return any(job.sweep is sweep for job in self.running.values())
 
     def _next_resources(self) -> Resources:
-        _, job = self._waiting[0]
+        job = self.next_job
         if not self._sharing.spreads:
             return self._sharing.resources_for(job)
         shares = [

@@ -19,8 +19,10 @@ from tuner._execution.retries import RetryPolicy
 from tuner._execution.scheduled_sweep import ScheduledSweep, WorkDone
 from tuner._execution.sweep_locks import SweepLocks
 from tuner._execution.timing import EpochTimer
+from tuner._planning.durations import seconds_left
+from tuner._planning.forecast import likeliest_winner, make_forecast
 from tuner._planning.jobs import next_jobs
-from tuner._planning.plan import SweepPlan
+from tuner._planning.plan import StagePlan, SweepPlan
 from tuner._planning.specs import TrialSpec
 from tuner._progress import Progress
 from tuner._results import TrainingError
@@ -105,6 +107,11 @@ class Scheduler:
         stages = [sweep.planner.plan().current for sweep in self._unfinished]
         return [outcome.trial.spec for stage in stages for outcome in stage.waiting_outcomes]
 
+    def expected_seconds(self) -> float:
+        """Estimate how long the unfinished sweeps would take on a typical CPU."""
+        forecasts = [make_forecast(sweep.planner, likeliest_winner) for sweep in self._unfinished]
+        return seconds_left(forecasts, self.pool.resources.slots)
+
     def has_job(self) -> bool:
         """Say whether a job is ready. If none is queued, plan more and build their caches.
 
@@ -138,6 +145,11 @@ class Scheduler:
         while self._queue.needs_more_jobs and self._ask_next_sweep():
             pass
         return self._queue.next_job_fits()
+
+    @property
+    def next_job(self) -> Job:
+        """The job that `start_job` would return."""
+        return self._queue.next_job
 
     def start_job(self) -> Job:
         job = self._queue.start_next()
@@ -228,17 +240,26 @@ class Scheduler:
         caches_before = self.caches.count
         if not self._caches_are_ready(sweep, plan):
             return
+        self._queue_stage(sweep, plan.current)
+        if self.caches.count > caches_before:
+            sweep.on_plan(plan)  # Otherwise the cache's progress bar would stay for a whole epoch.
+        # Other sweeps fill idle workers better, and an autoscaler lets them go.
+        if plan.ahead and len(self._unfinished) == 1 and not self.pool.cluster.elastic:
+            idle = self.pool.resources.slots - self._queue.job_count
+            self._queue_stage(sweep, plan.ahead, at_most=max(0, idle))
+
+    def _queue_stage(
+        self, sweep: ScheduledSweep, stage: StagePlan, at_most: int | None = None
+    ) -> None:
         jobs = next_jobs(
-            plan.current,
+            stage,
             self._ledger.has_checkpoint,
             self.caches.inputs_for,
             self._queue.taken_keys,
             self.pool.resources.slots,
             self._retries.unpacked_keys,
-        )
-        self.timer.jobs_planned(plan.current, jobs)
-        if self.caches.count > caches_before:
-            sweep.on_plan(plan)  # Otherwise the cache's progress bar would stay for a whole epoch.
+        )[:at_most]
+        self.timer.jobs_planned(stage, jobs)
         self.files_in_use.add(sweep.id, {name for job in jobs for name in job.setup.inputs.sizes})
         self._queue.add(sweep, jobs)
 

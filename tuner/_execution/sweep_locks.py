@@ -1,7 +1,7 @@
 """Keeps two commands in one workspace from running the same sweep or training the same epochs."""
 
 from tuner._execution.scheduled_sweep import ScheduledSweep
-from tuner._planning.plan import StagePlan, SweepPlan
+from tuner._planning.plan import SweepPlan
 from tuner._workspace.ledger import Ledger
 from tuner._workspace.locks import SharedLocks
 from tuner._workspace.status import lock_name
@@ -38,7 +38,7 @@ class SweepLocks:
         """
         while True:
             plan = sweep.planner.plan()
-            names = _segment_locks(plan.current)
+            names = _segment_locks(plan)
             already_held = names <= self._locks.of(sweep)
             if not self._locks.hold(sweep, names):
                 self._blocked.add(sweep)
@@ -57,7 +57,8 @@ class SweepLocks:
         self._locks.close()
 
 
-def _segment_locks(stage: StagePlan) -> set[str]:
+def _segment_locks(plan: SweepPlan) -> set[str]:
     """Lock by first epoch, since trials that share any segment also share their first one."""
-    first_keys = (outcome.trial.keys[0] for outcome in stage.waiting_outcomes)
+    ahead = plan.ahead.outcomes if plan.ahead else ()
+    first_keys = (outcome.trial.keys[0] for outcome in (*plan.current.waiting_outcomes, *ahead))
     return {f"trunk-{int(key[:2], 16) % _SEGMENT_LOCKS}" for key in first_keys}

@@ -62,7 +62,10 @@ def next_jobs(
         for index, epochs in needed.items()
         for epoch in epochs
     )
-    stage_size = stage.round_size or len(stage.outcomes)
+    # Pruning may leave only neighbours in the grid, which must not all fall into one pack.
+    unpruned = [index for index, each in enumerate(stage.outcomes) if not each.pruned]
+    places = {index: index if stage.round_size else place for place, index in enumerate(unpruned)}
+    stage_size = stage.round_size or len(unpruned)
     pack_count = max(slots, math.ceil(stage_size / largest_pack(stage.outcomes[0].trial)))
     taken = set(busy)
     jobs: list[Job] = []
@@ -76,7 +79,7 @@ def next_jobs(
         may_be_packed = largest_pack(outcome.trial) > 1 and unpacked.isdisjoint(job.keys)
         if isinstance(job, TrainJob) and may_be_packed:
             # The grid position decides the pack, so a resumed sweep forms the same packs.
-            position = index * pack_count // stage_size
+            position = places[index] * pack_count // stage_size
             packs[position, _shared_by_a_pack(job)].append(job)
         else:
             jobs.append(job)

@@ -15,6 +15,7 @@ from tuner._planning.resolver import SpecResolver
 from tuner._planning.sampling import ROUND_SIZE, Sampler
 from tuner._planning.search import Search
 from tuner._planning.selection import Outcome, outcome_of, prune, ranking
+from tuner._planning.stage_layout import keep_the_warmup
 from tuner._planning.trials import Trial, make_trial
 from tuner._workspace.ledger import Ledger
 
@@ -71,6 +72,8 @@ class SweepPlan:
     stages: tuple[StagePlan, ...]
     chosen: Mapping[str, Value]
     """The values that the decided stages have chosen."""
+    ahead: StagePlan | None = None
+    """Epochs that the last stage is certain to need, and that an idle worker can train now."""
 
     @property
     def current(self) -> StagePlan:
@@ -133,7 +136,8 @@ class Planner:
             elif current.ranking and not (current.waiting or current.machine_failures):
                 winner, best_epoch = current.ranking[0], current.leader.best.epoch
             else:
-                return SweepPlan(tuple(stages), chosen)
+                ahead = self._warmups_of_other_seeds(current, len(stages) - 1, chosen)
+                return SweepPlan(tuple(stages), chosen, ahead)
             chosen |= current.candidates[winner]
             if self.search.fast:
                 incumbent = current.outcomes[winner].trial
@@ -203,6 +207,30 @@ class Planner:
         test_maps = tuple(score.test_map if score else None for score in scores)
         scored_with = frozenset(score.torch for score in scores if score)
         return StagePlan("seeds", candidates, tuple(outcomes), test_maps, scored_with=scored_with)
+
+    def _warmups_of_other_seeds(
+        self, current: StagePlan, position: int, chosen: Mapping[str, Value]
+    ) -> StagePlan | None:
+        """Return the next warm-up epoch of each further seed, once no stage can change it.
+
+        The last rounds of a race have fewer trials than there are workers. One epoch at a time
+        leaves a worker free again soon, for the next round.
+        """
+        search, method = self.search, self.search.method
+        undecided = search.stages[position:]
+        if not (search.fast and current.waiting and keep_the_warmup(method, undecided)):
+            return None
+        seeds = search.seed_numbers[1:]
+        values = {**chosen, **current.candidates[0]}
+        outcomes = [self._outcome(method, values, seed) for seed in seeds]
+        next_epochs = tuple(
+            replace(outcome, limit=len(outcome.curve) + 1)
+            for outcome in outcomes
+            if outcome.pending and len(outcome.curve) < outcome.trial.fork
+        )
+        if not next_epochs:
+            return None
+        return StagePlan("seeds", (values,) * len(next_epochs), next_epochs)
 
     def _test_score(self, outcome: Outcome) -> HeldOutScore | None:
         if not outcome.finished:

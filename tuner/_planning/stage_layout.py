@@ -1,6 +1,6 @@
 """Orders the stages of a search, from the method's own stages and the user's flags."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from search_spaces.settings import Value
 from search_spaces.stages import Grids, SearchSpace, Stage
@@ -19,7 +19,7 @@ def lay_out_stages(
 
     # A grid that the search space lacks gets a stage of its own. It comes first, unless its
     # parameter is read only after the warm-up.
-    after_warmup = parameter_names(method) - parameter_names(method.warmup or method)
+    after_warmup = _parameters_after_warmup(method)
     first_grids, warmup_length_grid, last_grids = {}, {}, {}
     for key, grid in grids.items():
         if key in space.grids:
@@ -40,6 +40,18 @@ def lay_out_stages(
         # The warm-up has nothing to search, but it must run to find its best epoch.
         warmup_stages = [Stage({}, warmup=True)]
     return (*warmup_stages, *(later_stages or [Stage({})]))
+
+
+def keep_the_warmup(method: Method, stages: Iterable[Stage]) -> bool:
+    """Say whether the method has a warm-up, which is the same whichever trials win these stages."""
+    after_warmup = _parameters_after_warmup(method)
+    return bool(method.warmup) and all(
+        not stage.warmup and stage.grids.keys() <= after_warmup for stage in stages
+    )
+
+
+def _parameters_after_warmup(method: Method) -> set[str]:
+    return parameter_names(method) - parameter_names(method.warmup or method) - {"warmup_epochs"}
 
 
 def parameter_names(method: Method) -> set[str]:

@@ -1,6 +1,6 @@
 """The names and format versions of everything that tuner stores in MLflow.
 
-The writers and the reader all take them from here, and `docs/workspace.md` describes them for users.
+The writers and the reader all take them from here, and `docs/workspace.md` describes them.
 Existing stores hold these names, so none may change.
 """
 

@@ -54,7 +54,7 @@ seeds: 2
 @pytest.fixture(scope="module", autouse=True)
 def as_a_private_user_without_ray():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tuner._execution.runner._run_on_ray", run_in_this_process)
+        patch.setattr("tuner._sweeps.engine.run_jobs", run_in_this_process)
         patch.setattr("tuner._sweeps.run.draw_plots", lambda *_: [])
         patch.setattr(getpass, "getuser", lambda: USER)
         patch.setattr(socket, "gethostname", lambda: HOST)

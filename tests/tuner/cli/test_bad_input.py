@@ -8,11 +8,11 @@ from tuner._cli.main import main
 
 
 @pytest.fixture(autouse=True)
-def no_ray(monkeypatch, tmp_path):
+def no_workers(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("TUNER_WORKSPACE", raising=False)
     monkeypatch.setattr(
-        "tuner._execution.runner.ray_session", lambda *_: pytest.fail("Ray started")
+        "tuner._execution.runner.needs_ray", lambda *_: pytest.fail("workers were started")
     )
 
 

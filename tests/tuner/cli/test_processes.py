@@ -25,6 +25,7 @@ from tests.tuner.disturbance import (
     statuses,
     wait_until,
 )
+from tuner._execution.runner import ALWAYS_RAY
 
 pytestmark = pytest.mark.end_to_end
 
@@ -43,13 +44,15 @@ def assert_goes_on(workspace, undisturbed):
     assert statuses(workspace) == ["FINISHED"] * RUNS
 
 
+@pytest.mark.parametrize("on_ray", ["1", "0"], ids=["ray", "local"])
 @pytest.mark.parametrize(
     "ending",
     [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)],
     ids=lambda s: s.name,
 )
-def test_a_stopped_sweep_leaves_no_process_and_goes_on(workspace, undisturbed, ending):
-    process = start_tuner(*ON_CPU, "--workspace", workspace)
+def test_a_stopped_sweep_leaves_no_process_and_goes_on(workspace, undisturbed, ending, on_ray):
+    environment = {**os.environ, ALWAYS_RAY: on_ray}
+    process = start_tuner(*ON_CPU, "--workspace", workspace, env=environment)
     wait_until(lambda: len(segments_in(workspace).manifests()) >= 9, process)
     family = psutil.Process(process.pid).children(recursive=True)
     # A terminal sends Ctrl-C to the whole group.
@@ -64,7 +67,11 @@ def test_a_stopped_sweep_leaves_no_process_and_goes_on(workspace, undisturbed, e
 
 
 @pytest.mark.slow
-def test_a_driver_that_is_killed_at_random_moments_goes_on(workspace, undisturbed):
+@pytest.mark.parametrize("on_ray", ["1", "0"], ids=["ray", "local"])
+def test_a_driver_that_is_killed_at_random_moments_goes_on(
+    workspace, undisturbed, monkeypatch, on_ray
+):
+    monkeypatch.setenv(ALWAYS_RAY, on_ray)
     generator, folder, orphans = random.Random(6), segments_in(workspace), []
     moments = [lambda: any(workspace.glob("mlflow/*.db"))]  # While MLflow creates its tables.
     for count in sorted(generator.sample(range(1, 15), 2)):
@@ -121,6 +128,7 @@ def test_a_sweep_stays_on_loopback_and_out_of_the_home_folder(workspace, tmp_pat
     command = [sys.executable, "-m", "tuner", "sweep", "digits", "an", *flags(QUICK, {})]
     # The command has to switch telemetry off by itself.
     environment = {"PATH": os.environ["PATH"], "HOME": str(home), "TUNER_WORKSPACE": str(workspace)}
+    environment[ALWAYS_RAY] = "1"
     done = subprocess.run([*strace, *command], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     found = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', trace.read_text()))

@@ -1,5 +1,7 @@
 """`--search fast`: its coarse and fine grids, and the race within a stage."""
 
+from contextlib import closing
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -8,10 +10,15 @@ from hypothesis import strategies as st
 
 from search_spaces.coarse_to_fine import coarse_to_fine, near_winner
 from search_spaces.stages import Stage
-from tests.support import TINY_PROBE, estimate_of, sweep_of, train_here
+from tests.support import TINY_PROBE, builder_and_sweep, estimate_of, sweep_of, train_here
+from trainables.methods.catalogue import METHODS
+from trainables.worker.jobs import TrainJob
+from trainables.worker.run import run_job
 from trainables.worker.segments import Segment
 from tuner._cli.dry_run_text import describe_sweep
+from tuner._execution.scheduled_sweep import ScheduledSweep
 from tuner._planning.selection import RACE, Outcome, prune, ranking
+from tuner._planning.stage_layout import keep_the_warmup
 
 FAST = {"preset": "probe", "settings": {**TINY_PROBE, "epochs": 10}, "search": "fast", "seeds": 1}
 GRID = st.lists(st.integers(0, 99), min_size=1, max_size=30, unique=True).map(tuple)
@@ -71,3 +78,49 @@ def test_no_stage_ends_below_the_one_before_and_stored_epochs_do_not_change_the_
     assert not work.trained and again.chosen == plan.chosen
     pruned = [[each.pruned for each in run.trials()] for run in (plan, again)]
     assert pruned[0] == pruned[1]
+
+
+def jobs_on_two_workers(workspace, **request):
+    """Run a sweep in rounds. Return its plan, and each training job with its stage's name."""
+    jobs = []
+    with builder_and_sweep(workspace, gpus_per_trial=0, **request) as (builder, sweep):
+        pool = builder.context.pool
+        builder.context.pool = replace(pool, resources=replace(pool.resources, slots=2))
+        with closing(builder.context.new_scheduler()) as scheduler:
+            scheduler.add(ScheduledSweep(sweep.id, sweep.planner))
+            while scheduler.has_job():
+                stage, started = sweep.planner.plan().current.name, []
+                while scheduler.can_start_job():
+                    started.append(scheduler.start_job())
+                for job in started:
+                    for result in run_job(job, scheduler.placement_of(job)):
+                        scheduler.add_result(job, result)
+                    scheduler.finish_job(job)
+                jobs += [(stage, job) for job in started if isinstance(job, TrainJob)]
+        return sweep.planner.plan(), jobs
+
+
+def test_an_idle_worker_warms_up_the_other_seeds_and_trains_nothing_in_vain(workspace):
+    settings = {**FAST["settings"], "warmup_epochs": 4}
+    plan, jobs = jobs_on_two_workers(workspace, **FAST | {"settings": settings, "seeds": 3})
+    of_other_seeds = [(stage, job) for stage, job in jobs if job.setup.recipe.seed]
+    early = [job for stage, job in of_other_seeds if stage != "seeds"]
+    assert early and all(len(job.keys) == 1 and job.first_epoch <= 4 for job in early)
+    needed = [key for outcome in plan.current.outcomes[1:] for key in outcome.trial.keys]
+    assert sorted(key for _, job in of_other_seeds for key in job.keys) == sorted(needed)
+
+
+def test_the_other_seeds_wait_while_a_stage_can_change_their_warmup():
+    cs_cd = METHODS["cs_cd"]
+    assert keep_the_warmup(cs_cd, [Stage({"a": (1, 2)}), Stage({"gamma": (1, 2)})])
+    assert not keep_the_warmup(METHODS["cs"], [Stage({})])
+    assert not keep_the_warmup(cs_cd, [Stage({}, warmup=True)])
+    for name in ("lambda", "warmup_epochs", "lr"):
+        assert not keep_the_warmup(cs_cd, [Stage({"a": (1, 2)}), Stage({name: (1, 2)})])
+
+
+def test_the_survivors_of_a_rung_are_spread_over_the_workers(workspace):
+    grid = {"lambda": [0.1, 0.3, 1, 1e3, 1e4, 1e5]}
+    _, jobs = jobs_on_two_workers(workspace, method="cs", grid=grid, **FAST)
+    after_the_rung = [job.members for _, job in jobs if job.first_epoch == 4]
+    assert sorted(map(len, after_the_rung)) == [1, 2]
