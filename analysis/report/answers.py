@@ -55,21 +55,31 @@ def _score(sweep: SweepRecord) -> str:
 def _lead_sentences(best: str, rivals: Sequence[str], gaps: Sequence[Gap]) -> Iterator[str]:
     leads = {gap.lower: gap for gap in gaps if gap.higher == best}
     runner_up, *others = rivals
-    gap = leads.get(runner_up)
-    if gap and not round(gap.over_seeds.mean, 2):
-        yield f"It ties with “{runner_up}”."
-    elif gap:
-        yield f"It leads “{runner_up}” by {_points(gap.over_seeds)}, {_against_both_noises(gap)}."
-    else:
+    tied = [row for row in rivals if row in leads and _is_tie(leads[row].over_seeds.mean)]
+    if runner_up not in leads:
         yield f"It does not lead “{runner_up}” on the seeds that both have."
-    beaten = [row for row in others if row in leads and leads[row].is_beyond_noise]
-    level = [row for row in others if row in leads and leads[row].within_noise]
+    elif runner_up not in tied:
+        gap = leads[runner_up]
+        yield f"It leads “{runner_up}” by {_points(gap.over_seeds)}, {_against_both_noises(gap)}."
+    if tied:
+        yield f"It ties with {_named(tied)}."
+    behind = [row for row in others if row in leads and row not in tied]
+    beaten = [row for row in behind if leads[row].is_beyond_noise]
+    level = [row for row in behind if leads[row].within_noise]
     for rows, verdict in ((beaten, "beyond"), (level, "within")):
         if rows:
-            named = listed(f"“{row}”" for row in rows)
-            if len(rows) > _MAX_NAMED_RIVALS:
-                named = f"{len(rows)} other methods"
-            yield f"Its lead over {named} is {verdict} noise."
+            yield f"Its lead over {_named(rows)} is {verdict} noise."
+
+
+def _named(rows: Sequence[str]) -> str:
+    if len(rows) > _MAX_NAMED_RIVALS:
+        return f"{len(rows)} other methods"
+    return listed(f"“{row}”" for row in rows)
+
+
+def _is_tie(difference: float) -> bool:
+    """Say whether a difference of scores would be printed as 0.00."""
+    return round(difference, 2) == 0
 
 
 def _points(difference: SeedDifference) -> str:
@@ -102,6 +112,10 @@ def _search_sentences(sweep: SweepRecord, group: ArmGroup) -> Iterator[str]:
     winner = group.names.assignments(sweep.best)
     yield f"The best of its {sweep.configurations} configurations has {winner}."
     best, runner_up = contested[-1].scores[:2]
+    if _is_tie(best - runner_up):
+        metric = LABELS[sweep.metric]
+        yield f"In its last stage, that ties with the runner-up in validation {metric}."
+        return
     lead = f"In its last stage, that leads by {best - runner_up:.2f} points of validation"
     verdict = "but one seed cannot tell whether that is beyond noise"
     if sweep.seed_std is not None:
@@ -134,7 +148,7 @@ def study_answer(group: ArmGroup) -> str | None:
     for arm in [rival, *(lowest for lowest in others[-1:] if lowest is not rival)]:
         if not (arm and arm.sweep and (gap := seed_difference(best.sweep, arm.sweep))):
             continue
-        if not round(gap.mean, 2):
+        if _is_tie(gap.mean):
             sentences.append(f"It ties with {label(arm)}.")
             continue
         name = label(arm) if arm is rival else f"the lowest, {label(arm)},"

@@ -139,7 +139,10 @@ def _summary(opening: Sequence[_Result], findings: Sequence[Finding], scoring: S
     caveats = [draws_text(sweeps)]
     draws = {sweep.label_seed for sweep in sweeps} - {None}
     if len(draws) == 1 and EACH_SEED not in draws:
-        caveats.append("The noise therefore leaves out the luck of the labels.")
+        caveats.append(
+            "The noise therefore does not show how the scores would vary if other labels were "
+            f"observed. To include that, train with --set label_seed={EACH_SEED}."
+        )
     caveats.append(skipped_classes_text(sweeps, scoring))
     if any(finding.kind == "missing" for finding in findings):
         caveats.append("Some results are missing.")

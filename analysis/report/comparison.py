@@ -42,9 +42,12 @@ def search_blocks(groups: Sequence[ArmGroup]) -> list[Block]:
 
 
 def _table(number: int, caption: str, columns: _Columns, note: str = "") -> Table:
-    """`number` is that of the paper's table, by which the files are named."""
+    """`number` is that of the paper's table, by which the files are named.
+
+    The caption names that table only if the paper has a number for one of these rows and datasets.
+    """
     rows = list(zip(*columns.values(), strict=True))
-    counterpart = f"Table {number} of {CARDINALITY_PAPER}"
+    counterpart = f"Table {number} of {CARDINALITY_PAPER}" if _published_datasets(columns) else ""
     return Table(f"table{number}", caption, list(columns), rows, note, counterpart=counterpart)
 
 
@@ -124,9 +127,14 @@ def _add_published_column(
     columns[heading] = cells
 
 
+def _published_datasets(headings: Iterable[str]) -> set[str]:
+    """Return the datasets that have a column of published numbers."""
+    return {heading.partition(" ")[0] for heading in headings if " published (" in heading}
+
+
 def _published_note(groups: Sequence[ArmGroup], headings: Iterable[str]) -> str:
     """Cite the source of the published columns, and say why any are not comparable."""
-    datasets = {heading.partition(" ")[0] for heading in headings if " published (" in heading}
+    datasets = _published_datasets(headings)
     with_published = [group for group in groups if group.setup.dataset in datasets]
     if not with_published:
         return ""

@@ -40,11 +40,17 @@ def dataset_blocks(groups: Sequence[ArmGroup]) -> list[Block]:
     ]
 
 
+def _is_in_the_paper(sweep: SweepRecord) -> bool:
+    return published_split(sweep.dataset, "test") is not None
+
+
 def _dataset_table(labels: Mapping[SweepRecord, str]) -> Table:
     """`labels` has one sweep on each dataset, and the name to show for that dataset."""
     header = ["Dataset", "Split", "Classes", "Images", "k_e", "k_max"]
     note = "k_e is the mean and k_max the largest number of known positives on an image."
-    if any(published_split(sweep.dataset, "test") for sweep in labels):
+    counterpart = ""
+    if any(map(_is_in_the_paper, labels)):
+        counterpart = f"Table 3 of {CARDINALITY_PAPER}"
         header += ["Published images", "Published k_e", "Published k_max"]
         note += " Published figures are those of the whole benchmark."
     rows = []
@@ -63,7 +69,6 @@ def _dataset_table(labels: Mapping[SweepRecord, str]) -> Table:
                 row += map(value_cell, published.values())
             rows.append(row + [EMPTY_CELL] * (len(header) - len(row)))
     caption = "The size of each dataset's splits, and how many labels their images have."
-    counterpart = f"Table 3 of {CARDINALITY_PAPER}"
     return Table("table3", caption, header, rows, note, counterpart=counterpart)
 
 
@@ -75,7 +80,7 @@ def _label_count_plot(sweep: SweepRecord, label: str) -> Plot:
         slug("figure2", label),
         f"How many {kind} the train images of {label} have. The lines mark the mean and the most.",
         draw,
-        counterpart=f"Figure 2 of {CARDINALITY_PAPER}",
+        counterpart=f"Figure 2 of {CARDINALITY_PAPER}" if _is_in_the_paper(sweep) else "",
         runs=[RunLink(label, sweep.run)],
         table="figure2",
     )

@@ -34,6 +34,18 @@ def test_equal_scores_are_a_tie():
     assert "It ties with “wan”." in summary_of(sweep("an", [54, 55]), sweep("wan", [54, 55]))
 
 
+def test_no_tie_is_called_a_lead():
+    text = summary_of(*(sweep(method, [54, 55]) for method in ("an", "wan", "em")))
+    assert "It ties with “" in text and "” and “" in text and "lead" not in text
+    text = summary_of(sweep("cs", [60, 61, 62], stage({"lambda": [0.1, 0.2]}, [59.996, 60])))
+    assert "that ties with the runner-up in validation mAP." in text and "lead" not in text
+
+
+def test_one_draw_of_the_labels_is_explained():
+    text = summary_of(sweep("an", [54, 55], label_seed=0))
+    assert "if other labels were observed. To include that, train with --set label_seed" in text
+
+
 def test_all_labels_do_not_win_and_extra_knowledge_is_named():
     sweeps = sweep("full", [70] * 3), sweep("an", [54] * 3), sweep("cs", [60] * 3, knows=["k_mean"])
     text = summary_of(*sweeps)
