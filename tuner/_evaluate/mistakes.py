@@ -47,11 +47,19 @@ def _finite_logit(scores: np.ndarray) -> np.ndarray:
     return np.asarray(logit(scores.clip(1e-15, 1 - 1e-15)))
 
 
-def precision_recall_curve(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
-    """Return `[points, 2]`: recall and precision, from 0 to 1, at the scores of the positives."""
+def precision_recall_curve(
+    scores: np.ndarray, positive: np.ndarray, predicted: np.ndarray
+) -> np.ndarray:
+    """Return `[points, 2]`: recall and precision, from 0 to 1, as the threshold falls.
+
+    There are points at the scores of the positives, and at the lowest score of all. One more is at
+    the model's own threshold, which selects `predicted`, so that the curve passes through it.
+    """
     of_positives = np.sort(scores[positive])
     cuts = np.unique(of_positives)[::-1]
     cuts = cuts[np.unique(np.linspace(0, len(cuts) - 1, _CURVE_POINTS).round().astype(int))]
+    at_threshold = np.sort(scores[predicted])[:1]
+    cuts = np.unique(np.concatenate([cuts, at_threshold, [scores.min()]]))[::-1]
     hits = len(of_positives) - np.searchsorted(of_positives, cuts)
-    predicted = len(scores) - np.searchsorted(np.sort(scores), cuts)
-    return np.column_stack([hits / len(of_positives), hits / predicted])
+    selected = len(scores) - np.searchsorted(np.sort(scores), cuts)
+    return np.column_stack([hits / len(of_positives), hits / selected])

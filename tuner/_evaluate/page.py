@@ -166,9 +166,9 @@ def _curves(result: EvaluationResult, comparison: Comparison) -> Iterator[str]:
     )
     yield '<div class="cards">'
     columns = {name: column for column, name in enumerate(comparison.classes)}
+    arrays = comparison.scores, comparison.positive, comparison.predicted
     for name, scores in with_positives[:_MAX_CURVES]:
-        column = columns[name]
-        curve = precision_recall_curve(comparison.scores[:, column], comparison.positive[:, column])
+        curve = precision_recall_curve(*(each[:, columns[name]] for each in arrays))
         yield (
             f"<figure>{_chart(name, scores, curve, scores.support / result.images)}<figcaption>"
             f"<b>{_text(name)}</b><br>AP {scores.ap:.1f}, support {scores.support:,}"

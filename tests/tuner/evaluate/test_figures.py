@@ -35,7 +35,8 @@ def test_the_scores_are_those_of_scikit_learn(seed):
         100 * f1_score(truth, predicted, average="micro")
     )
     for column, precision in zip(present, precisions, strict=True):
-        x, y = precision_recall_curve(comparison.scores[:, column], truth[:, column]).T
+        arrays = comparison.scores, truth, predicted
+        x, y = precision_recall_curve(*(each[:, column] for each in arrays)).T
         assert np.diff(x, prepend=0) @ y == pytest.approx(precision)
         assert classes[column].ap == pytest.approx(100 * precision)
 
@@ -66,3 +67,15 @@ def test_the_worst_mistakes_are_the_farthest_from_their_thresholds():
     comparison = Comparison("ab", np.array([0.5, 0.9]), scores, nothing, nothing)
     worst = worst_mistakes(comparison, comparison.predicted)
     assert [(each.row, each.column) for each in worst] == [(3, 1), (1, 0), (0, 0), (2, 1)]
+
+
+@pytest.mark.parametrize("images", [12, 2000])
+@pytest.mark.parametrize("threshold", [0.02, 0.3, 0.5, 0.9])
+def test_a_curve_passes_through_its_threshold_and_ends_at_the_prevalence(images, threshold):
+    scores = np.linspace(1, 0, images)
+    positive = (np.arange(images) % 4 == 2) & (scores > 0.2)
+    predicted = scores >= threshold
+    hits = (positive & predicted).sum()
+    curve = precision_recall_curve(scores, positive, predicted).tolist()
+    assert [hits / positive.sum(), hits / predicted.sum()] in curve
+    assert curve[-1] == [1, positive.mean()]
