@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from search_spaces.errors import UserError
+from search_spaces.errors import UserError, nearest_hint
 from trainables.data.benchmarks.catalogue import DATASETS
 from tuner._datasets.formats import limits
 from tuner._datasets.formats.class_file import read_class_file, super_classes_of
@@ -88,9 +88,15 @@ def build_project(
 def _images_in(folder: Path, workspace: Workspace) -> tuple[str, ...]:
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give the folder of the images.")
+    if not folder.exists():
+        folders = (str(each) for each in folder.parent.glob("*") if each.is_dir())
+        raise UserError(
+            f"there is no folder {folder}.{nearest_hint(str(folder), folders)} Give the path of "
+            "the folder that holds the images to label."
+        )
     if names := images_in(folder.resolve(), workspace):
         return names
-    find_inputs([folder], images=True)  # It explains a folder that is missing or empty.
+    find_inputs([folder], images=True)  # It explains a folder that has no image at all.
     raise UserError(f"{folder} holds no image outside the workspace. Give another folder.")
 
 

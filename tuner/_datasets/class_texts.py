@@ -45,7 +45,10 @@ def read_class_texts(classes: Sequence[str], path: Path | None) -> tuple[tuple[s
 def _read_entries(path: Path, classes: Set[str]) -> Iterator[_Entry]:
     if not path.is_file():
         hint = nearest_hint(str(path), map(str, path.parent.glob("*")))
-        raise UserError(f"class_texts={path} is not a file.{hint}")
+        raise UserError(
+            f"class_texts={path} is not a file.{hint} Give the path of a file of class "
+            "descriptions, or leave the setting out to use the class names."
+        )
     if suffix_of(path) in (".xlsx", ".xls", ".ods"):
         raise UserError(f"class_texts={path} is a spreadsheet. Save it as CSV.")
     text = read_text(path, None, _MAX_BYTES)

@@ -135,7 +135,10 @@ def read_memory(folder: Path, name: str) -> SplitMemory | None:
 def read_own(folder: Path, name: str) -> Stored:
     """Read `NAME.npz`, without looking at the images."""
     if name not in (names := own_datasets(folder)):
-        raise UserError(f"no dataset {name!r} was added to {folder}.{nearest_hint(name, names)}")
+        raise UserError(
+            f"no dataset {name!r} was added to {folder}.{nearest_hint(name, names)} `tuner list` "
+            "shows the datasets, and `tuner data add NAME PATH` adds one."
+        )
     path = folder / f"{name}.npz"
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:

@@ -17,15 +17,19 @@ def find_inputs(given: Iterable[Path], images: bool) -> list[Path]:
     `images` is False for a model that reads feature tables, and a folder is then an error.
     """
     found = []
+    wanted = "an image or a folder of images" if images else "a feature table (.npy, .npz, ARFF)"
     for path in map(Path.expanduser, given):
         if not path.exists():
             hint = nearest_hint(str(path), map(str, path.parent.glob("*")))
-            raise UserError(f"there is no {path}.{hint}")
+            raise UserError(f"there is no file or folder {path}.{hint} Give {wanted}.")
         if path.is_dir() and not images:
             raise UserError(f"this model reads feature tables (.npy, .npz, ARFF), not {path}.")
         inside = _images_under(path) if path.is_dir() else [path]
         if not inside:
-            raise UserError(f"{path} holds no image ({', '.join(IMAGE_SUFFIXES)}).")
+            raise UserError(
+                f"the folder {path} holds no image. Give a folder with files that end in one of: "
+                f"{', '.join(IMAGE_SUFFIXES)}."
+            )
         found += inside
     return found
 

@@ -38,6 +38,7 @@ def annotate(workspace, photos, classes, capsys, monkeypatch):
         ("photos --classes nowhere.txt --mode ipa", "cannot read --classes nowhere.txt"),
         ("photos --classes flat.txt --mode lpa-2", "can be used with: lpa-1, ipa, count"),
         ("fotos --classes flat.txt --mode ipa", "Did you mean 'photos'"),
+        ("absent --classes flat.txt --mode ipa", "no folder absent. Give the path of the folder"),
         ("flat.txt --classes flat.txt --mode ipa", "Give the folder of the images"),
         ("photos --classes flat.txt --mode ipa --name ../up", "--name '../up' cannot name"),
         ("photos --classes flat.txt --mode ipa --port 70000", "--port must be"),

@@ -157,8 +157,10 @@ def _read_tags(
         layout = f"{len(roles.tags)} columns of tags"
     elif listing:
         layout = f"a column of tags, {listing}"
-    else:
+    elif is_long:
         layout = "a row for each label"
+    else:
+        layout = "a column of tags, one in each row"
     return collector.finish(f"{table.kind} with {layout}")
 
 

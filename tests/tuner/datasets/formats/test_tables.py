@@ -273,3 +273,15 @@ def test_any_table_reads_back(
     path.write_bytes(text.getvalue().encode(encoding))
     file = read_label_file(path, ReadOptions(tag_separator="|" if layout == "bars" else None))
     assert labels_as_text(file) == {image: ",".join(sorted(tags)) for image, tags in labels.items()}
+
+
+@pytest.mark.parametrize(
+    ("content", "layout"),
+    [
+        (LONG, "a row for each label"),
+        (TAGS, "a column of tags, separated by spaces"),
+        ("image,tags\na.jpg,cat\nb.jpg,dog\nc.jpg,cat\n", "a column of tags, one in each row"),
+    ],
+)
+def test_the_layout_is_named(read, content, layout):
+    assert read(content).format == f"CSV with {layout}"
