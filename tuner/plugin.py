@@ -62,12 +62,21 @@ def check(
     """Test a method against the rules that every built-in method keeps, and return those rules.
 
     `plugin` is what `--plugin` takes, and `settings` is `--set`. The method trains for a few
-    seconds on the CPU, in a temporary workspace. A `UserError` lists each rule that it breaks.
+    seconds on one CPU core, in a temporary workspace. A `UserError` lists each rule that it breaks.
     """
+    import torch
+
     from tuner._api.arguments import location, mapping, several, text
     from tuner._sweeps.plugin_contract import check_contract
 
     plugins = several(location, "plugin", plugin)
     given = mapping("settings", settings, '{"lr": 1e-3}')
-    with tempfile.TemporaryDirectory() as folder:
-        return check_contract(text("name", name), plugins, given, Path(folder))
+    # These tensors are too small to gain from threads. On a busy machine, threads that wait for
+    # each other make the check several times slower.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            return check_contract(text("name", name), plugins, given, Path(folder))
+    finally:
+        torch.set_num_threads(threads)
