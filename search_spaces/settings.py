@@ -145,50 +145,90 @@ TRAINING = (
         choices=_BACKBONES,
         forms=(_TIMM_MODEL, _HUB_MODEL),
     ),
-    Setting("weights", str, "initial weights: a name such as a1_in1k, random, or a file"),
+    Setting(
+        "weights",
+        str,
+        "the backbone's initial weights: the name of pretrained ones such as a1_in1k, the path of "
+        "a file, or random",
+    ),
     Setting(
         "head",
         str,
-        "linear scores the whole image; patch uses each class's best-scoring patch",
+        "the classifier on top of the backbone: linear scores the whole image, and patch scores "
+        "each region and keeps each class's best",
         choices=("linear", "patch"),
     ),
     Setting(
         "head_init",
         str,
-        "initial head. prior: zero weights, best bias for the loss; text: from class names; "
-        "torch: random, with the first release's lr and grids",
+        "the head's initial weights: prior is zero weights with the bias that minimises the loss; "
+        "text is prior plus the embeddings of the class names; random is PyTorch's usual random "
+        "weights, which a network trained from scratch needs; torch is random, with the learning "
+        "rates and grids of tuner's first release",
         choices=("prior", "text", "random", FIRST_RELEASE_HEAD_INIT),
     ),
-    Setting("resolution", int, "side of the square input, in pixels", at_least=16, at_most=2048),
-    Setting("epochs", int, "epochs per trial, including the warm-up", at_least=1, at_most=10_000),
-    Setting("lr", float, "Adam's learning rate", above=0),
+    Setting(
+        "resolution",
+        int,
+        "side in pixels of the square that images are resized to",
+        at_least=16,
+        at_most=2048,
+    ),
+    Setting(
+        "epochs",
+        int,
+        "epochs that each trial trains for, including the warm-up if the method has one",
+        at_least=1,
+        at_most=10_000,
+    ),
+    Setting("lr", float, "learning rate of the optimiser, Adam", above=0),
     Setting("batch_size", int, "images per training step", at_least=1),
     Setting(
         "precision",
         str,
-        "the backbone's floating-point type; auto is bf16 if the hardware has it, and fp16 on a "
-        "GPU such as a T4",
+        "the backbone's floating-point type; auto is bf16 if the hardware has it, fp16 on an "
+        "older GPU such as a T4, and otherwise fp32",
         choices=("auto", "bf16", "fp16", "fp32"),
     ),
-    Setting("subsample", float, "share of the train and val images to use", above=0, at_most=1),
+    Setting(
+        "subsample",
+        float,
+        "share of the train and validation images to use, for a quicker run",
+        above=0,
+        at_most=1,
+    ),
     Setting(
         "cache_gb",
         float,
-        "size limit in GB of the raw image cache; above it, JPEGs are cached",
+        "size limit in GB of the cache of decoded images; a larger dataset is cached as resized "
+        "JPEGs instead",
         at_least=0,
     ),
-    Setting("weight_decay", float, "weight decay; above 0, AdamW replaces Adam", at_least=0),
-    Setting("schedule", str, "learning rate schedule", choices=("constant", "one-cycle")),
+    Setting(
+        "weight_decay",
+        float,
+        "strength of the weight decay; if it is above 0, the optimiser is AdamW in place of Adam",
+        at_least=0,
+    ),
+    Setting(
+        "schedule",
+        str,
+        "how the learning rate changes: constant keeps it, and one-cycle raises it to lr and then "
+        "lowers it",
+        choices=("constant", "one-cycle"),
+    ),
     Setting(
         "augmentation",
         str,
-        "image augmentation; strong adds RandAugment and Cutout to the flips",
+        "random changes to the train images: flip mirrors them, and strong adds RandAugment and "
+        "Cutout",
         choices=("flip", "strong"),
     ),
     Setting(
         "ema",
         float,
-        "decay of the moving average of the weights; 0 turns it off",
+        "decay of an exponential moving average of the weights, which is then the model that is "
+        "scored and exported; 0 turns it off, and auto averages over about 0.65 epochs",
         at_least=0,
         at_most=0.99999,
         word="auto",
@@ -196,7 +236,8 @@ TRAINING = (
     Setting(
         "epoch_size",
         str,
-        "images per epoch; all repeats the labelled ones up to the size of the train split",
+        "the images in one epoch: labelled is each labelled image once, and all repeats them "
+        "until there are as many as in the whole train split",
         choices=("labelled", "all"),
     ),
 )
@@ -215,29 +256,45 @@ SUPERVISION = (
     Setting(
         "labels",
         str,
-        "which labels of the train images are used for training",
+        "the train labels that the model sees: full is all of them; given is those of a partly "
+        "labelled dataset; random keeps one random positive for each image; lpa-1, lpa-2 and "
+        "lpa-3 keep the one that a person would choose in that labelling mode; ipa keeps all "
+        "labels of some images",
         choices=("full", *SINGLE_POSITIVE, "ipa", "given"),
     ),
-    Setting("positives", int, "positive labels kept per image, with labels=random", at_least=1),
     Setting(
-        "fraction", float, "share of images that are labelled, with labels=ipa", above=0, at_most=1
+        "positives",
+        int,
+        "positive labels that each train image keeps, with labels=random",
+        at_least=1,
+    ),
+    Setting(
+        "fraction",
+        float,
+        "share of the train images that keep their labels, with labels=ipa",
+        above=0,
+        at_most=1,
     ),
     Setting(
         "noise",
         float,
-        "share of train labels that are made wrong; paper uses the published rates",
+        "share of the train labels that are made wrong, to simulate mistakes; paper uses the "
+        "rates of the annotation-cost paper",
         at_least=0,
         at_most=0.5,
         word="paper",
     ),
     Setting(
-        "bought", int, "label only this many train and val images, to simulate a budget", at_least=5
+        "bought",
+        int,
+        "number of train and validation images that get labels, to simulate a labelling budget",
+        at_least=5,
     ),
     Setting(
         "label_seed",
         int,
-        "which random draw of the observed labels is used (default: 0); each gives every seed "
-        "its own",
+        "seed of the random choice of which labels are observed (default: 0); with the value "
+        "each, every training seed gets a different choice",
         at_least=0,
         at_most=LARGEST_SEED,
         word=EACH_SEED,
@@ -245,7 +302,8 @@ SUPERVISION = (
     Setting(
         "validation",
         str,
-        "val labels that choose the winner: all of them, or one positive per image",
+        "the validation labels that choose the winner: full is all of them, and single is one "
+        "positive for each image",
         choices=("full", "single"),
     ),
 )
@@ -254,32 +312,46 @@ CARDINALITY = (
     Setting(
         "k_max",
         int,
-        "largest number of labels on an image (default: measured on the train split)",
+        "largest number of true labels on an image, for the methods that use label counts "
+        "(default: measured on the train split)",
         at_least=1,
         at_most=1e5,
     ),
     Setting(
         "k_mean",
         float,
-        "mean number of labels per image (default: measured on the train split)",
+        "mean number of true labels per image, for the methods that use label counts (default: "
+        "measured on the train split)",
         above=0,
     ),
-    Setting("count_sample", int, "use the label counts of only this many train images", at_least=1),
+    Setting(
+        "count_sample",
+        int,
+        "estimate the statistics of the label counts from a random sample of this many train "
+        "images",
+        at_least=1,
+    ),
 )
 
 CLASS_NAMES = (
-    Setting("class_texts", str, "a file of class descriptions to use instead of the class names"),
+    Setting(
+        "class_texts",
+        str,
+        "a file of class descriptions, which an image-text model reads in place of the class names",
+    ),
     Setting(
         "teacher",
         str,
-        "the image-text model that gives vlpl and gpr their pseudo-labels",
+        "the image-text model, such as CLIP, whose predictions the methods vlpl and gpr use as "
+        "pseudo-labels",
         choices=(DEFAULT_TEXT_MODEL,),
         forms=(_HUB_MODEL,),
     ),
     Setting(
         "tiles",
         int,
-        "with tiles=N, gpr's teacher also scores each image as an N by N grid of crops",
+        "with tiles=N, the teacher of the method gpr also scores each image as an N by N grid of "
+        "crops",
         at_least=1,
         at_most=8,
     ),
@@ -297,6 +369,8 @@ ADDED_LATER = frozenset(
 WARMUP_EPOCHS = Setting(
     "warmup_epochs",
     int,
-    "length of the warm-up, e_w (default: its best epoch; a fixed number for APL and PL methods)",
+    "epochs of the warm-up, which trains with a simpler loss before the method's own (default: the "
+    "warm-up's best epoch on validation, or a fixed number for the pseudo-labelling methods, such "
+    "as em_apl and lpa_pl)",
     at_least=1,
 )

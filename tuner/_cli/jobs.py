@@ -30,7 +30,7 @@ def run_jobs(arguments: Namespace) -> Output:
     content = {"jobs": list(map(asdict, statuses))}
     if not statuses:
         return content, "No jobs. Add --detach to sweep, study, auto or plan to submit one."
-    rows = [("Job", "State", "Done", "Left", "Leader", "Command"), *map(_row, statuses)]
+    rows = [("Job", "State", "Done", "Left", "Best so far", "Command"), *map(_row, statuses)]
     errors = [f"{each.id} failed: {each.error}" for each in statuses if each.error]
     return content, paragraphs(table(rows), errors)
 

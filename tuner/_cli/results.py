@@ -59,16 +59,18 @@ def run_export(arguments: Namespace) -> Output:
         tracking_uri=arguments.tracking_uri,
         workspace=arguments.workspace,
     )
-    return asdict(result), _describe_export(result, store_flags(None, arguments.workspace))
+    where = store_flags(None, arguments.workspace)
+    return asdict(result), _describe_export(result, where, seed_given=arguments.seed is not None)
 
 
-def _describe_export(result: ExportResult, where: list[str]) -> str:
+def _describe_export(result: ExportResult, where: list[str], seed_given: bool) -> str:
     from trainables.data.benchmarks.catalogue import DATASETS
 
     model = f"{result.method} on {result.dataset}, preset {result.preset}, seed {result.seed}"
+    scores = f"{result.val_map:.2f} on validation, {result.test_map:.2f} on test"
     facts = [
-        ("Model", model),
-        ("mAP", f"{result.val_map:.2f} on validation, {result.test_map:.2f} on test"),
+        ("Model", model if seed_given else f"{model} (the best seed on validation)"),
+        ("mAP", f"{scores} (this seed alone, not a mean over seeds)"),
         ("Thresholds", _describe_thresholds(result)),
     ]
     if count := result.labels_per_image:

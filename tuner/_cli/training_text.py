@@ -103,11 +103,16 @@ def describe_train(result: TrainResult) -> str:
 
 
 def describe_auto(result: AutoResult, flags: Request) -> str:
-    rows = [("Method", "Backbone", "Head", "Names", "Val mAP", "Weight")]
+    rows = [("Method", "Backbone", "Head", "Reads class names", "Val mAP", "Share of final model")]
     for row in result.leaderboard:
-        names = "read" if row.class_names else ""
-        weight = f"{row.weight:.2f}" if row.weight else ""
-        rows.append((row.method, row.backbone, row.head, names, f"{row.val_map:.2f}", weight))
+        names = "yes" if row.class_names else ""
+        share = f"{row.weight:.0%}" if row.weight else ""
+        rows.append((row.method, row.backbone, row.head, names, f"{row.val_map:.2f}", share))
+    leaderboard = table(_without_empty_columns(rows))
+    next_step = typed("export", result.dataset, "auto", *_location_flags(flags))
+    if len(result.test_map.seeds) > 1:
+        leaderboard.append("  Val mAP is the mean over the seeds.")
+        next_step += "  # the model of the best seed on validation"
 
     members = [row for row in result.leaderboard if row.weight]
     if len(members) == 1:
@@ -120,14 +125,19 @@ def describe_auto(result: AutoResult, flags: Request) -> str:
         *_work_rows(result.trials, result.epochs),
     ]
     labels = _LABEL_DESCRIPTIONS.get(result.labels, f"one positive an image ({result.labels})")
-    export = typed("export", result.dataset, "auto", *_location_flags(flags))
     return paragraphs(
         ["", f"auto on {result.dataset}, from {labels}"],
-        table(rows),
+        leaderboard,
         table(facts),
         warning_lines(result.warnings),
-        ["Next:", f"  {export}"],
+        ["Next:", f"  {next_step}"],
     )
+
+
+def _without_empty_columns(rows: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
+    """Leave out each column that has nothing below its heading."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    return list(zip(*columns, strict=True))
 
 
 def describe_study(result: StudyResult, request: StudyRequest) -> str:
@@ -150,7 +160,7 @@ def describe_study(result: StudyResult, request: StudyRequest) -> str:
     report = typed("report", result.name, *_record_flags(request.flags))
     return paragraphs(
         ["", result.name],
-        table(rows),
+        table(_without_empty_columns(rows)),
         table(_work_rows(result.trials, result.epochs)),
         warning_lines(result.warnings),
         ["Next:", f"  {report}  # its tables and figures"],
@@ -243,7 +253,7 @@ def _describe_seeds(test: SeedScores) -> str:
         numbered = zip(scores, test.seed_numbers, strict=True)
         scores = [f"{score} on seed {number}" for score, number in numbered]
     seeds = ", ".join(scores)
-    return f"{test.mean:.2f} ± {test.std:.2f} ({len(test.seeds)} seeds: {seeds})"
+    return f"{test.mean:.2f} ± {test.std:.2f} (mean of {len(test.seeds)} seeds: {seeds})"
 
 
 def _work_rows(trials: TrialCounts, epochs: EpochCounts) -> list[tuple[str, str]]:

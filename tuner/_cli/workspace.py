@@ -1,15 +1,18 @@
 """The commands that show or maintain a workspace: `status`, `list`, `ui`, `gc` and `doctor`."""
 
 import sys
+import textwrap
 from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from search_spaces.errors import UserError
 from search_spaces.metrics import LABELS, MAP
+from search_spaces.presets import PRESETS
 from search_spaces.settings import assignments
 from tuner._cli.command import Command, Flag, common, positional
 from tuner._cli.flags import PLUGIN, parse_assignments, repeatable
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
     from tuner._workspace.garbage import FileGroup, Garbage
 
 _PRESET_SETTINGS_SHOWN = ("lr", "batch_size", "epochs")
+_LIST_COLUMN_WIDTHS = 70, 45
+"""`tuner list` wraps its second and third columns at these numbers of characters."""
 
 
 def run_status(arguments: Namespace) -> Output:
@@ -68,16 +73,27 @@ def run_list(arguments: Namespace) -> Output:
 
 def _describe_list_section(section: str, entries: dict[str, Any]) -> list[str]:
     heading = "Settings, for --set and --grid" if section == "settings" else section.title()
-    rows = [(name, each["summary"], _list_detail(section, each)) for name, each in entries.items()]
+    rows: list[tuple[str, ...]] = []
+    for name, entry in entries.items():
+        texts = entry["summary"], _list_detail(section, name, entry)
+        columns = (
+            textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+            for text, width in zip(texts, _LIST_COLUMN_WIDTHS, strict=True)
+        )
+        rows += zip_longest([name], *columns, fillvalue="")
     return [heading, *table(rows)]
 
 
-def _list_detail(section: str, entry: dict[str, Any]) -> str:
+def _list_detail(section: str, name: str, entry: dict[str, Any]) -> str:
     """Return the third column of `tuner list`."""
     if section == "methods":
         return " ".join(entry["parameters"])
     if section == "presets":
-        return assignments({key: entry["settings"][key] for key in _PRESET_SETTINGS_SHOWN})
+        shown = {key: entry["settings"][key] for key in _PRESET_SETTINGS_SHOWN}
+        if PRESETS[name].rate is None:
+            return assignments(shown)
+        del shown["lr"]
+        return f"{assignments(shown)}; lr is computed from the numbers of features and train images"
     if section == "settings":
         return entry["accepts"]
     return ""
