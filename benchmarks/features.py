@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from huggingface_hub import snapshot_download
 
 from benchmarks.peers.on_sklearn import tuned_logistic_regression
 from trainables.io.fingerprints import FileDigests
@@ -28,6 +29,9 @@ def run_side(side: str, arguments: argparse.Namespace) -> tuple[float, int, floa
         with open_builder(request) as builder:
             spec = builder.build(request).first_trial.spec
             weights = fetch_weights(spec.weights, FileDigests(builder.context.workspace.cache))
+            if arguments.backbone == "dinov2_small":
+                files = ["config.json", "model.safetensors"]
+                weights = Path(snapshot_download("facebook/dinov2-small", allow_patterns=files))
             started = time.perf_counter()
             if side == "tuner":
                 stores = builder.context.caches.inputs_for(spec).stores

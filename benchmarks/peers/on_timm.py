@@ -16,7 +16,10 @@ BATCH_SIZE = 32
 
 
 def _network(backbone: str, weights: Path, device: torch.device) -> Callable:
-    """Return a function from normalised images to the pooled features that tuner uses too."""
+    """Return a function from normalised images to the pooled features that tuner uses too.
+
+    `weights` is a file for timm, and a folder for transformers.
+    """
     if backbone == "resnet50":
         import timm
 
@@ -25,7 +28,7 @@ def _network(backbone: str, weights: Path, device: torch.device) -> Callable:
         return model.to(device).eval()
     from transformers import AutoModel
 
-    model = AutoModel.from_pretrained("facebook/dinov2-small").to(device).eval()
+    model = AutoModel.from_pretrained(weights).to(device).eval()
 
     def class_and_mean_token(images: torch.Tensor) -> torch.Tensor:
         tokens = model(images).last_hidden_state

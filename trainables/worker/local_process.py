@@ -26,14 +26,15 @@ def main(descriptors: Sequence[int]) -> None:
     keep_freed_memory()
     connections = [Connection(descriptor) for descriptor in descriptors]
     fork = multiprocessing.get_context("fork")
-    workers = [fork.Process(target=_serve, args=(each, connections)) for each in connections]
-    for worker, connection in zip(workers, connections, strict=True):
-        worker.start()
-        connection.close()
-    sys.stdin.buffer.read(1)
-    for worker in workers:
-        worker.kill()
-        worker.join()
+    try:
+        for connection in connections:
+            fork.Process(target=_serve, args=(connection, connections)).start()
+            connection.close()
+        sys.stdin.buffer.read(1)
+    finally:
+        for worker in multiprocessing.active_children():
+            worker.kill()
+            worker.join()
 
 
 def _serve(driver: Connection, inherited: Sequence[Connection]) -> None:

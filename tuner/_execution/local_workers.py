@@ -2,6 +2,7 @@
 
 import os
 import platform
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from tuner._execution.job_output import stall_warning, trial_name
 from tuner._execution.resources import Resources
 from tuner._execution.scheduler import Scheduler
 
+_COMMAND = sys.executable, "-P", "-Wignore", "-m", "trainables.worker.local_process"
+"""-P keeps the working folder off the import path, and -W keeps warnings out of the progress."""
 _SECONDS_BETWEEN_POLLS = 0.1
 _DEATH = StepResult(error=f"its worker on {platform.node()} died", fault="transient")
 
@@ -83,8 +86,7 @@ def _started_workers(resources: Resources) -> Iterator[list[Connection]]:
             stack.enter_context(connection)
         descriptors = [connection.fileno() for connection in theirs]
         process = subprocess.Popen(
-            # With -P, the workers have this process's import paths and not the working folder.
-            [sys.executable, "-P", "-m", "trainables.worker.local_process", *map(str, descriptors)],
+            [*_COMMAND, *map(str, descriptors)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             pass_fds=descriptors,
@@ -95,7 +97,15 @@ def _started_workers(resources: Resources) -> Iterator[list[Connection]]:
                 "OMP_NUM_THREADS": str(resources.threads),
             },
         )
-        stack.callback(process.communicate, b"\n")
+        stack.callback(_end, process)
         for connection in theirs:
             connection.close()
         yield list(ours)
+
+
+def _end(parent: subprocess.Popen[bytes]) -> None:
+    """Have the workers' parent end them. If it was killed, they are still in its process group."""
+    parent.communicate(b"\n")
+    if parent.returncode < 0:
+        with suppress(ProcessLookupError):
+            os.killpg(parent.pid, signal.SIGKILL)

@@ -26,6 +26,7 @@ def run_jobs(scheduler: Scheduler) -> None:
     # Planning the first job builds its caches, so bad images or weights fail before workers start.
     if scheduler.has_job() and not needs_ray(scheduler):
         run_on_local_workers(scheduler)
+        scheduler.timer.workers_replaced()
     if scheduler.has_job():
         _run_on_ray(scheduler)
 

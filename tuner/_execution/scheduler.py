@@ -246,7 +246,8 @@ class Scheduler:
         # Other sweeps fill idle workers better, and an autoscaler lets them go.
         if plan.ahead and len(self._unfinished) == 1 and not self.pool.cluster.elastic:
             idle = self.pool.resources.slots - self._queue.job_count
-            self._queue_stage(sweep, plan.ahead, at_most=max(0, idle))
+            if idle > 0 and (ahead := self._locks.lock_ahead(sweep, plan.ahead)):
+                self._queue_stage(sweep, ahead, at_most=idle)
 
     def _queue_stage(
         self, sweep: ScheduledSweep, stage: StagePlan, at_most: int | None = None

@@ -1,7 +1,7 @@
 """Keeps two commands in one workspace from running the same sweep or training the same epochs."""
 
 from tuner._execution.scheduled_sweep import ScheduledSweep
-from tuner._planning.plan import SweepPlan
+from tuner._planning.plan import StagePlan, SweepPlan
 from tuner._workspace.ledger import Ledger
 from tuner._workspace.locks import SharedLocks
 from tuner._workspace.status import lock_name
@@ -30,6 +30,7 @@ class SweepLocks:
 
     def unlock_sweep(self, sweep: ScheduledSweep) -> None:
         self._locks.release(sweep.id)
+        self._locks.release((sweep, "ahead"))
 
     def lock_current_stage(self, sweep: ScheduledSweep) -> SweepPlan | None:
         """Lock the segments that the sweep needs next, and return its plan.
@@ -38,7 +39,7 @@ class SweepLocks:
         """
         while True:
             plan = sweep.planner.plan()
-            names = _segment_locks(plan)
+            names = _segment_locks(plan.current)
             already_held = names <= self._locks.of(sweep)
             if not self._locks.hold(sweep, names):
                 self._blocked.add(sweep)
@@ -53,12 +54,21 @@ class SweepLocks:
             else:
                 self._ledger.catch_up_if_changed()
 
+    def lock_ahead(self, sweep: ScheduledSweep, ahead: StagePlan) -> StagePlan | None:
+        """Lock the epochs that can be trained early, and return what is left of them.
+
+        The sweep does not wait for these locks. If another command has one, return None.
+        """
+        if not self._locks.hold((sweep, "ahead"), _segment_locks(ahead)):
+            return None
+        self._ledger.catch_up_if_changed()
+        return sweep.planner.plan().ahead
+
     def close(self) -> None:
         self._locks.close()
 
 
-def _segment_locks(plan: SweepPlan) -> set[str]:
+def _segment_locks(stage: StagePlan) -> set[str]:
     """Lock by first epoch, since trials that share any segment also share their first one."""
-    ahead = plan.ahead.outcomes if plan.ahead else ()
-    first_keys = (outcome.trial.keys[0] for outcome in (*plan.current.waiting_outcomes, *ahead))
+    first_keys = (outcome.trial.keys[0] for outcome in stage.waiting_outcomes)
     return {f"trunk-{int(key[:2], 16) % _SEGMENT_LOCKS}" for key in first_keys}

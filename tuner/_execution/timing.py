@@ -13,6 +13,7 @@ class EpochTimer:
 
     def __init__(self, slots: int) -> None:
         self.epochs_timed = 0
+        self._slots = slots
         self._workers_not_started = slots
         self._measured_seconds = 0.0
         self._estimated_seconds = 0.0
@@ -27,6 +28,9 @@ class EpochTimer:
         if not self._estimated_seconds:
             return 1.0
         return self._measured_seconds / self._estimated_seconds
+
+    def workers_replaced(self) -> None:
+        self._workers_not_started = self._slots
 
     def jobs_planned(self, stage: StagePlan, jobs: Sequence[Job]) -> None:
         if not jobs:

@@ -19,6 +19,9 @@ from tuner._planning.stage_layout import keep_the_warmup
 from tuner._planning.trials import Trial, make_trial
 from tuner._workspace.ledger import Ledger
 
+_MAX_SEEDS_AHEAD = 4
+"""Each seed that is trained early takes a lock, which other commands may need."""
+
 
 @dataclass(frozen=True, eq=False)
 class StagePlan:
@@ -220,7 +223,7 @@ class Planner:
         undecided = search.stages[position:]
         if not (search.fast and current.waiting and keep_the_warmup(method, undecided)):
             return None
-        seeds = search.seed_numbers[1:]
+        seeds = search.seed_numbers[1:][:_MAX_SEEDS_AHEAD]
         values = {**chosen, **current.candidates[0]}
         outcomes = [self._outcome(method, values, seed) for seed in seeds]
         next_epochs = tuple(

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from tests.support import QUICK, SHORT_GRID, scheduled, train_here
+from tests.tuner.disturbance import is_alive, wait_until
 from tuner._execution import runner
 from tuner._execution.limits import Limits, TimeIsUp
 from tuner._execution.local_workers import run_on_local_workers
@@ -94,14 +95,24 @@ def test_ray_goes_on_after_a_worker_has_died(workspace, tmp_path, handed_over):
 
 
 @pytest.mark.end_to_end
-def test_the_time_limit_ends_the_workers_within_their_jobs(workspace):
+@pytest.mark.parametrize("their_parent_dies", [False, True])
+def test_the_time_limit_ends_the_workers_within_their_jobs(workspace, their_parent_dies):
+    family = []
+
+    def run_out_of_time():
+        family.extend(local_processes())
+        scheduler.limits = Limits(1e-12)
+        if their_parent_dies:
+            family[0].kill()
+
     options = {"settings": {**QUICK, "epochs": 1000}, "gpus_per_trial": 0}
     with scheduled(workspace, "an", **options) as (_, scheduler):
-        after_the_first_result(scheduler, lambda: setattr(scheduler, "limits", Limits(1e-12)))
+        after_the_first_result(scheduler, run_out_of_time)
         assert scheduler.has_job()
         with pytest.raises(TimeIsUp):
             run_on_local_workers(scheduler)
-        assert not local_processes()
+        assert len(family) > 1
+        wait_until(lambda: not any(map(is_alive, family)))
         assert scheduler.stop() and len(scheduler.work.trained) < 1000
 
 
