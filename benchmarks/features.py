@@ -22,7 +22,8 @@ from tuner._sweeps.builder import open_builder
 
 def run_side(side: str, arguments: argparse.Namespace) -> tuple[float, int, float]:
     """Return the seconds from importing torch to the last feature, the images, and a test mAP."""
-    with tempfile.TemporaryDirectory() as workspace:
+    with tempfile.TemporaryDirectory() as folder:
+        workspace = Path(folder)
         settings = {"backbone": arguments.backbone, "precision": arguments.precision}
         options = {"data": arguments.data, "preset": "probe", "settings": settings}
         request = Request("sweep", arguments.dataset, "full", workspace=workspace, **options)

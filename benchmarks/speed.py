@@ -41,7 +41,7 @@ WORKLOADS = {
 }
 SIDES = {
     "plain": "Ray Tune, plain",
-    "expert": "Ray Tune, autocast and reuse_actors",
+    "expert": "Ray Tune, reuse_actors",
     "optuna": "Optuna, median pruner",
     "ours": "tuner",
     "on-ray": "tuner, TUNER_ALWAYS_RAY=1",
@@ -66,8 +66,8 @@ def sweep_options(arguments: argparse.Namespace) -> dict:
     return {**workload, "method": "cs_cd", "data": arguments.data, "settings": settings}
 
 
-def peer_task(options: dict, workspace: Path, autocast: bool):
-    """Return the `Task` that gives the peers the same splits, labels and weights as tuner.
+def peer_task(options: dict, workspace: Path):
+    """Return the `Task` that gives the peers tuner's splits, labels, weights and precision.
 
     Under `probe` this also computes the features, and caches them in `workspace`.
     """
@@ -89,8 +89,7 @@ def peer_task(options: dict, workspace: Path, autocast: bool):
             sources = context.caches.inputs_for(spec).stores
         elif spec.weights.name != RANDOM:
             weights = fetch_weights(spec.weights, FileDigests(context.workspace.cache))
-        # An expert would not use bf16 where it is emulated, since that is slower than fp32.
-        autocast = autocast and context.pool.resources.bf16 and not spec.recipe.frozen
+        autocast = context.pool.resources.bf16 and not spec.recipe.frozen
     return Task(
         spec.recipe,
         sources,
@@ -119,7 +118,7 @@ def run_side(side: str, options: dict, folder: Path) -> dict:
             "test_maps": result.test_map.seeds,
             "epochs": result.epochs.trained,
         }
-    task = peer_task(options, folder, autocast=side != "plain")
+    task = peer_task(options, folder)
     hardware = local_hardware()
     space = two_phase_space("cs_cd", Scope(options["dataset"], options["preset"]))
     overrides = options.get("grid", {})
@@ -195,7 +194,7 @@ def main() -> None:
         if options["preset"] != "tiny":
             # Download the weights and compute the features now, so that no side is timed for it.
             prepared = "features" if options["preset"] == "probe" else "weights"
-            peer_task(options, root / prepared, autocast=False)
+            peer_task(options, root / prepared)
         results = {side: time_side(side, root) for side in arguments.sides}
     print_table(results)
 
