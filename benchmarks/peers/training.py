@@ -17,6 +17,7 @@ from trainables.methods.cardinality_statistics import CardinalityStatistics
 from trainables.methods.instance_cardinality import EstimatedCardinality
 from trainables.methods.interface import Batch, Context
 from trainables.models.backbones import BACKBONES
+from trainables.models.features import as_features
 from trainables.models.networks import initial_backbone
 from trainables.supervision.observed import Supervision
 from trainables.training.recipe import Recipe
@@ -68,7 +69,7 @@ class Pooled(nn.Module):
         self.backbone = backbone
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.backbone(images).pooled
+        return as_features(self.backbone(images)).pooled
 
 
 class Trial:
