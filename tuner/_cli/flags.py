@@ -211,7 +211,8 @@ SEARCH = Group(
         Flag(
             "--prune",
             action="store_true",
-            help="stop trials early when they fall behind the others on validation",
+            help="stop trials early when they fall behind the others on validation; "
+            "`--search fast` does this too, and also tries fewer values",
         ),
     ),
 )

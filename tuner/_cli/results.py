@@ -80,7 +80,7 @@ def _describe_export(result: ExportResult, where: list[str], seed_given: bool) -
         facts.append(("MLflow", result.mlflow_model))
     data = ["--data", "DIR"] if result.dataset in DATASETS.keys() - {"digits"} else []
     evaluate = typed("evaluate", result.file, result.dataset, *data, "--out", "evaluation", *where)
-    predict = typed("predict", result.file, "INPUT", "--out", "labels.csv")
+    predict = typed("predict", result.file, "INPUT", "--out", "predictions.csv")
     return paragraphs(
         [f"Wrote {result.file}"],
         [*table(facts), *warning_lines(result.warnings)],

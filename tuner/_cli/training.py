@@ -217,13 +217,15 @@ TRAIN = Command(
 STUDY = Command(
     "study",
     "compare methods, or run an ablation",
-    "Run all the sweeps that answer one question: an experiment from the papers, or an ablation "
-    "that you describe in a YAML file. `tuner report` then writes its tables and figures.",
+    "Run all the sweeps that answer one question: a built-in study such as `comparison`, or an "
+    "ablation that you describe in a YAML file. The built-in studies are the experiments of two "
+    "papers, on label cardinality (Gharib et al. 2025) and on the cost of annotation. "
+    "`tuner report` then writes a study's tables and figures.",
     {
         "Compare three methods on built-in data": (
             "tuner study comparison digits --methods an,em,cs"
         ),
-        "See what the paper's comparison would cost on frozen features": (
+        "See what a comparison on COCO would cost on frozen features": (
             "tuner study comparison coco --data data/coco --preset probe --dry-run"
         ),
     },

@@ -27,9 +27,9 @@ def next_steps(name: str, dataset: OwnDataset, workspace: Path | None) -> dict[s
         positives = dataset.positives().sum(axis=1)
         k_max = min(len(dataset.classes), int(positives.max()) + 3)
         k_mean = min(round(float(positives.mean()) + 0.5, 1), k_max)
+        steps[sweep("em")] = ["Or tune one method:"]
         steps[sweep("cs", "--set", f"k_mean={k_mean:g}", "--set", f"k_max={k_max}")] = [
-            "Or tune one method, with your own guesses: k_mean is how many classes an image",
+            "Or tune one that takes your guesses: k_mean is how many classes an image",
             "really holds on average, labelled or not, and k_max is the most that any image holds.",
         ]
-        steps[sweep("em")] = ["Or tune one that needs no guess:"]
     return steps

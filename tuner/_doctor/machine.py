@@ -133,7 +133,7 @@ def _check_weights() -> Iterator[Check]:
         for weights in PRETRAINED.get(backbone, ()):
             if weights.name != default_weights(backbone, preset.pretrained):
                 continue
-            name = f"weights of {preset.name}"
+            name = f"weights of preset {preset.name}"
             if is_downloaded(weights):
                 yield Check(name, "ok", f"{backbone} {weights.name} is downloaded")
             else:

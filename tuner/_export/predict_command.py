@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from search_spaces.errors import UserError
 from trainables.io.files import check_writable, replacing
+from tuner._export.backup import back_up_unless_predictions
 from tuner._progress import open_progress
 
 if TYPE_CHECKING:
@@ -58,6 +59,10 @@ def predict_and_save(
     with open_progress() as progress:
         predictions = predict_files(model, inputs, skip_bad, progress, device)
         output = PredictOutput(predictions, list(predictions.warnings()))
+        if out and (backup := back_up_unless_predictions(out)):
+            output.warnings.append(
+                f"{out} held something other than predictions, which is now in {backup}."
+            )
         for warning in output.warnings:
             progress.note(f"Warning: {warning}")
     if out:

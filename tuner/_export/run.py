@@ -80,7 +80,7 @@ def _write_onnx(model: ExportedModel, path: Path, progress: Progress) -> list[st
         return []
     return [
         f"the ONNX file computes in fp32, and the model was trained in {' and '.join(lower)}. Its "
-        "scores differ a little from those of a .safetensors file on a device that has that type."
+        "scores can therefore differ a little from those of training, which needs no action."
     ]
 
 

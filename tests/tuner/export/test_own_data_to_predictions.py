@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from openpyxl import load_workbook
 from PIL import Image
@@ -168,6 +169,26 @@ def test_a_workbook_keeps_names_as_text_and_scores_as_numbers(
         r"bell\x07.png",
     )
     assert [cell.value for cell in first[2:]] == pytest.approx(list(found["scores"].values()))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".json"])
+def test_predicting_over_a_label_file_keeps_a_copy_of_it(folder, exported, tmp_path, suffix):
+    out, image = tmp_path / f"labels{suffix}", next((folder / "images").rglob("*.*"))
+
+    def backups_after_predicting():
+        warnings = command("predict", exported.file, image, "--out", out)["warnings"]
+        return [name for warning in warnings for name in re.findall(r"backup-\d", warning)]
+
+    for number in (1, 2):
+        if suffix == ".xlsx":
+            pd.DataFrame({"image": ["a.jpg"], "labels": [number]}).to_excel(out)
+        else:
+            out.write_text(f'"image","labels"\n"a.jpg",{number}\n')
+        labels = out.read_bytes()
+        assert backups_after_predicting() == [f"backup-{number}"]
+        assert (tmp_path / f"labels.backup-{number}{suffix}").read_bytes() == labels
+        assert out.read_bytes() != labels and not backups_after_predicting()
+    assert len(list(tmp_path.iterdir())) == 3
 
 
 def test_many_inputs_without_a_label_give_a_warning(folder, exported, tmp_path):
