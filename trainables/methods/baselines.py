@@ -20,7 +20,6 @@ class LogisticRegression(AssumeNegative):
     """
 
     name = "logistic"
-    version = 2
     parameters = (Setting("c", float, "inverse strength of the L2 penalty", above=0),)
     head_solver = "lbfgs"
 

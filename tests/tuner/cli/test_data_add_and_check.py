@@ -100,7 +100,8 @@ def test_what_add_assumes_and_suggests(data, rows, flags, assumed, method):
     write([f"{index:03}.png,2" for index in range(15)], "k.csv", "image,count")
     added = data(f"add pets labels.csv {flags}")
     assert added["assumed"] == assumed
-    assert added["next"][:2] == ["tuner auto pets", f"tuner sweep pets {method}"]
+    without_guesses = ["tuner sweep pets em --preset probe"] if "k_mean" in method else []
+    assert added["next"] == ["tuner auto pets", *without_guesses, f"tuner sweep pets {method}"]
     assert load_own(DATASETS, "pets", None).test.is_partial == (assumed == "partial")
 
 
