@@ -110,13 +110,13 @@ def describe_auto(result: AutoResult, flags: Request) -> str:
         rows.append((row.method, row.backbone, row.head, names, f"{row.val_map:.2f}", share))
     leaderboard = table(_without_empty_columns(rows))
     next_step = typed("export", result.dataset, "auto", *_location_flags(flags))
-    if any(row.method == "average" and not row.weight for row in result.leaderboard):
+    members = [row for row in result.leaderboard if row.weight]
+    if len(members) > 1:
         leaderboard.append("  The row `average` is the weighted average of the rows with a share.")
     if len(result.test_map.seeds) > 1:
         leaderboard.append("  Val mAP is the mean over the seeds.")
         next_step += "  # the model of the best seed on validation"
 
-    members = [row for row in result.leaderboard if row.weight]
     if len(members) == 1:
         winner = f"{result.method}, with {assignments(result.best)}"
     else:
